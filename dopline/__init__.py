@@ -1,0 +1,1 @@
+"""Check who is calling by their voice."""

@@ -1,0 +1,3 @@
+from dopline.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Prompt texts and their 8 kHz recordings."""

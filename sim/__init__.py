@@ -1,0 +1,1 @@
+"""Simulated callers, lines, a test PBX and benchmarks."""

@@ -1,0 +1,1 @@
+"""Audio in, scores out. Knows nothing of calls, accounts, sockets or databases."""

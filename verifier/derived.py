@@ -1,0 +1,40 @@
+"""What a model derives from speech, in a form that can be stored."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verifier.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived:
+    model_id: str
+    arrays: Mapping[str, NDArray[Any]] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if not all(np.isfinite(array).all() for array in self.arrays.values()):
+            raise InputError(f"the {type(self).__name__.lower()} holds values that are not finite")
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        named: dict[str, Any] = {"model_id": np.frombuffer(self.model_id.encode(), np.uint8), **self.arrays}
+        np.savez(buffer, **named)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        return cls(arrays.pop("model_id").tobytes().decode(), arrays)
+
+
+class Voiceprint(_Derived):
+    """A caller's model. Only the model named by `model_id` can use it."""
+
+
+class Evidence(_Derived):
+    """An attempt's statistics: enough to score it against any voiceprint, with no audio."""

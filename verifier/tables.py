@@ -1,0 +1,124 @@
+"""The CSV files that list recordings."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from verifier.audio import Samples, Seconds, read_audio
+from verifier.errors import InputError
+
+LARGEST_TABLE = 1 << 30
+
+
+def parse_digits(text: str) -> str:
+    """ "047", "0 4 7" and "0-4-7" are all "047"."""
+    if not re.fullmatch(r"\s*[0-9](?:[\s-]*[0-9])*\s*", text):
+        raise InputError(f"{text!r} is not a list of digits such as '0 4 7'")
+    return re.sub(r"[\s-]", "", text)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file, or part of one."""
+
+    path: Path
+    start: Seconds | None = None
+    end: Seconds | None = None
+    channel: int | None = None
+
+    def read(self) -> Samples:
+        return read_audio(self.path, self.start, self.end, self.channel)
+
+
+@dataclass(frozen=True)
+class Row:
+    table: Path
+    line: int
+    cells: dict[str, str]
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.table}, line {self.line}: {message}")
+
+    def get(self, column: str) -> str:
+        return self.cells.get(column, "").strip()
+
+    def text(self, column: str) -> str:
+        if not self.get(column):
+            raise self.error(f"{column} is empty")
+        return self.get(column)
+
+    def number(self, column: str) -> float | None:
+        if not self.get(column):
+            return None
+        try:
+            value = float(self.get(column))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"{column} {self.get(column)!r} is not a number such as 1.25")
+        return value
+
+    def digits(self) -> str:
+        try:
+            return parse_digits(self.get("digits"))
+        except InputError as error:
+            raise self.error(str(error)) from error
+
+    def recording(self) -> Recording:
+        start, end, channel = self.number("start"), self.number("end"), self.number("channel")
+        if (start or 0) < 0 or (end is not None and end <= (start or 0)):
+            raise self.error("need 0 <= start < end, in seconds")
+        path = self.table.parent / self.text("path").replace("\\", "/")
+        return Recording(path, start, end, None if channel is None else int(channel))
+
+    def samples(self) -> Samples:
+        recording = self.recording()
+        try:
+            return recording.read()
+        except InputError as error:
+            raise self.error(str(error)) from error
+
+
+def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+    """The rows under the first line that names all of `columns`. Column names come back in lower case."""
+    try:
+        if path.stat().st_size > LARGEST_TABLE:
+            raise InputError(f"{path}: larger than the limit of 1 GiB; split it")
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
+    header_line, delimiter, header = _find_header(path, text, columns)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    try:
+        for cells in reader:
+            if reader.line_num <= header_line or not "".join(cells).strip():
+                continue
+            cells += [""] * (len(header) - len(cells))
+            row = Row(path, reader.line_num, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+            if "".join(cells[len(header) :]).strip():
+                raise row.error(f"{len(cells)} values under {len(header)} column names")
+            rows.append(row)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+    if not rows:
+        raise InputError(f"{path}: no rows under the column names")
+    return rows
+
+
+def _find_header(path: Path, text: str, columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(text[:65536].split("\n")[:20], 1):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            header = [cell.strip().lower() for cell in cells]
+            if set(columns) <= set(header):
+                if repeated := [name for name in header if name and header.count(name) > 1]:
+                    raise InputError(f"{path}, line {number}: two columns are named {repeated[0]!r}")
+                return number, delimiter, header
+    raise InputError(f"{path}: no line names the columns {', '.join(columns)}")
