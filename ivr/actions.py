@@ -1,0 +1,72 @@
+"""What a session asks of its driver, or tells it. In order, a call's actions are its transcript."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from ivr.results import Outcome
+from verifier.audio import SAMPLE_RATE, Seconds
+
+if TYPE_CHECKING:
+    from ivr.jobs import Job
+
+
+class Question(StrEnum):
+    ACCOUNT = "account"
+    CODE = "code"
+    CONSENT = "consent"
+    DIGITS = "digits"
+
+
+@dataclass(frozen=True)
+class Play:
+    """Send this audio, 8 kHz s16le, starting now and in place of anything still playing."""
+
+    text: str
+    pcm: bytes = field(repr=False)
+    asks: Question | None = None
+    digits: str = ""  # those to be said, if it asks for digits
+
+    @property
+    def duration(self) -> Seconds:
+        return len(self.pcm) / 2 / SAMPLE_RATE
+
+
+@dataclass(frozen=True)
+class StopPlaying:
+    pass
+
+
+@dataclass(frozen=True)
+class RunJob:
+    """Give this to `JobRunner.run`, off the event loop, and the event it returns to the session. One runs at a time."""
+
+    job: "Job[Any]"
+
+
+@dataclass(frozen=True)
+class Heard:
+    """For observers: how a turn ended."""
+
+    prompt: str
+    heard: str
+    check: str
+    ended_at: Seconds  # when the end of the speech was detected
+    scores: tuple[float, ...] = ()  # one per digit of a matching answer in verification
+
+
+@dataclass(frozen=True)
+class Decided:
+    """The outcome is final. Closing words and jobs follow."""
+
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The last action, exactly once: hand the call back to the dialplan."""
+
+    outcome: Outcome
+
+
+Action = Play | StopPlaying | RunJob | Heard | Decided | Finish
