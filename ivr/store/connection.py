@@ -1,0 +1,72 @@
+"""Opening the database, and bringing its tables up to date."""
+
+import os
+import sqlite3
+import threading
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+
+from ivr.store.errors import StoreError
+from ivr.store.schema import REVISION
+
+_BUSY_TIMEOUT = 10
+_MIGRATING = threading.Lock()  # Alembic keeps its context in globals.
+
+
+def sqlite_url(path: Path) -> URL:
+    return URL.create("sqlite", database=str(path))
+
+
+def connect(url: URL) -> Engine:
+    if url.get_backend_name() != "sqlite":
+        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
+    # SQLite gives its journal the permissions of this file. Closing a file drops the process's locks on it,
+    # so one that exists is left alone.
+    if url.database and not Path(url.database).exists():
+        os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
+    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": _BUSY_TIMEOUT})
+    event.listen(engine, "connect", _prepare_sqlite)
+    event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A reader that later writes fails at once instead of waiting its turn, so writers say so at the start.
+    connection.exec_driver_sql("BEGIN" if connection.get_execution_options().get("read_only") else "BEGIN IMMEDIATE")
+
+
+def empty_journal(engine: Engine) -> bool:
+    """Drop the copies of deleted rows that SQLite's journal still holds. False if a reader is in the way."""
+    if engine.dialect.name != "sqlite":
+        return True
+    connection = engine.raw_connection()
+    try:
+        cursor = connection.cursor()
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return not cursor.fetchall()[0][0]
+    finally:
+        connection.close()
+
+
+def migrate(connection: Connection) -> None:
+    if inspect(connection).has_table("alembic_version"):
+        found = connection.scalar(text("SELECT version_num FROM alembic_version")) or ""
+        if found == REVISION:
+            return
+        if found > REVISION:
+            raise StoreError(f"the store has format {found}, from a later release; this one reads up to {REVISION}")
+    # Alembic takes longer to import than most commands take to run.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "ivr.store:migrations")
+    with _MIGRATING:
+        command.upgrade(config, REVISION)

@@ -1,0 +1,140 @@
+"""What the parts of the store share: transactions, the accounts' keys and the audit trail."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import URL, Connection, RowMapping, insert, select
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from ivr.store.connection import connect, migrate
+from ivr.store.errors import StoreError
+from ivr.store.keys import Key
+from ivr.store.schema import accounts, audit, store_keys
+from verifier.errors import InputError
+
+LONGEST_NAME = 128
+
+
+def check_account_name(name: str) -> str:
+    """Names are compared exactly, as text: "007" is not "7"."""
+    if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()):
+        raise InputError(f"an account's name is text of 1 to {LONGEST_NAME} printable characters, not padded by spaces")
+    return name
+
+
+def as_datetime(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+@dataclass(frozen=True)
+class Owner:
+    """An account's row, with its key unwrapped."""
+
+    row: RowMapping
+    key: Key
+
+    @property
+    def id(self) -> str:
+        return str(self.row["id"])
+
+    @property
+    def name(self) -> str:
+        return self.open(self.row["sealed_name"], "name").decode()
+
+    def seal(self, data: bytes, purpose: str, *context: str) -> bytes:
+        return self.key.seal(data, purpose, self.id, *context)
+
+    def open(self, sealed: bytes, purpose: str, *context: str) -> bytes:
+        return self.key.open(sealed, purpose, self.id, *context)
+
+
+class Database:
+    def __init__(self, url: URL, key: Key, actor: str, clock: Callable[[], float]) -> None:
+        self.engine = connect(url)
+        self.now = clock
+        self._key = key
+        self._actor = actor
+        try:
+            # A wrong key rolls the migration back too.
+            with self.writing() as connection:
+                migrate(connection)
+                self._lookup_key = self._open_lookup_key(connection)
+        except BaseException:
+            self.engine.dispose()
+            raise
+
+    def _open_lookup_key(self, connection: Connection) -> Key:
+        wrapped = connection.scalar(select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup"))
+        if wrapped is None:
+            if connection.scalar(select(accounts.c.id).limit(1)):
+                raise StoreError(f"{self.location}: holds accounts, but its table of keys is empty; restore a backup")
+            wrapped = self._key.wrap(Key(), "store key", "lookup")
+            connection.execute(insert(store_keys).values(name="lookup", wrapped_key=wrapped))
+        try:
+            return self._key.unwrap(wrapped, "store key", "lookup")
+        except StoreError:
+            raise StoreError(f"{self.location}: this is not the key that the store was made with") from None
+
+    @property
+    def location(self) -> str:
+        url = self.engine.url
+        return str(url.database) if url.get_backend_name() == "sqlite" else url.render_as_string(hide_password=True)
+
+    @contextmanager
+    def writing(self, **options: Any) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection, connection.execution_options(**options).begin():
+                yield connection
+        except DBAPIError as error:
+            raise StoreError(f"{self.location}: {error.orig}") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.writing(read_only=True) as connection:
+            yield connection
+
+    def owner(self, row: RowMapping) -> Owner:
+        return Owner(row, self._key.unwrap(row["wrapped_key"], "account key", row["id"], row["name_digest"]))
+
+    def find(self, connection: Connection, name: str, lock: bool = False) -> Owner | None:
+        query = select(accounts).where(accounts.c.name_digest == self._lookup_key.digest("name", name))
+        row = connection.execute(query.with_for_update() if lock else query).mappings().first()
+        return None if row is None else self.owner(row)
+
+    def require(self, connection: Connection, name: str, lock: bool = False) -> Owner:
+        owner = self.find(connection, check_account_name(name), lock)
+        if owner is None:
+            raise InputError(f"there is no account {name!r}")
+        return owner
+
+    def find_or_create(self, connection: Connection, name: str) -> Owner:
+        if owner := self.find(connection, check_account_name(name), lock=True):
+            return owner
+        account_id, digest, key = secrets.token_hex(16), self._lookup_key.digest("name", name), Key()
+        creation = insert(accounts).values(
+            id=account_id,
+            name_digest=digest,
+            wrapped_key=self._key.wrap(key, "account key", account_id, digest),
+            sealed_name=key.seal(name.encode(), "name", account_id),
+            created_at=self.now(),
+            voice_revision=0,
+            failures=0,
+        )
+        # Another server may create it first.
+        with suppress(IntegrityError), connection.begin_nested():
+            connection.execute(creation)
+        return self.require(connection, name, lock=True)
+
+    def code_digest(self, owner: Owner, code: str) -> str:
+        return self._lookup_key.digest("code", owner.id, code)
+
+    def audit(
+        self, connection: Connection, action: str, account_id: str | None, call_id: str | None = None, detail: str = ""
+    ) -> None:
+        """`detail` outlives erasure, so it names nobody."""
+        entry = {"action": action, "account_id": account_id, "call_id": call_id, "detail": detail}
+        connection.execute(insert(audit), {"at": self.now(), "actor": self._actor, **entry})
