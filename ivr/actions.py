@@ -5,7 +5,9 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from ivr.results import Outcome
+from verifier.answer import Check
 from verifier.audio import SAMPLE_RATE, Seconds
+from verifier.decision import Decision
 
 if TYPE_CHECKING:
     from ivr.jobs import Job
@@ -50,9 +52,16 @@ class Heard:
 
     prompt: str
     heard: str
-    check: str
-    ended_at: Seconds  # when the end of the speech was detected
-    scores: tuple[float, ...] = ()  # one per digit of a matching answer in verification
+    check: Check
+
+
+@dataclass(frozen=True)
+class Scored:
+    """For observers: how the digits so far compare with the account's voice."""
+
+    decision: Decision
+    score: float
+    digit_scores: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -69,4 +78,4 @@ class Finish:
     outcome: Outcome
 
 
-Action = Play | StopPlaying | RunJob | Heard | Decided | Finish
+Action = Play | StopPlaying | RunJob | Heard | Scored | Decided | Finish

@@ -32,8 +32,7 @@ class Reason(StrEnum):
     VOICE_MATCHED = "voice-matched"
     VOICE_DIFFERS = "voice-differs"
     WRONG_DIGITS = "wrong-digits"
-    UNKNOWN_ACCOUNT = "unknown-account"
-    NOT_ENROLLED = "not-enrolled"
+    NOT_ENROLLED = "not-enrolled"  # or no such account
     BAD_CODE = "bad-code"
     POOR_SPEECH = "poor-speech"
     TOO_MANY_FAILURES = "too-many-failures"

@@ -1,0 +1,105 @@
+"""Takes our own prompt out of what came back down the line.
+
+An echo says exactly the digits that were asked for, so it must never reach the recogniser. It is found by its
+waveform, which survives filters and codecs, and which no caller shares however alike they sound.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, linalg, ndimage
+
+from verifier.audio import SAMPLE_RATE, Samples, Seconds
+
+LONGEST_DELAY: Seconds = 1.5
+# Frames that were held back, or never sent, can make an echo seem to come before its prompt.
+_LONGEST_ADVANCE: Seconds = 0.4
+_MOST_PATHS = 3
+_WINDOW = 256
+_TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
+_BAND = slice(8, 110)  # 250 to 3400 Hz
+_DETECTION = 9.0
+_TAPS, _EARLY_TAPS = 96, 24
+_FRAME = SAMPLE_RATE // 50
+_ROOM_DECAY = 10 ** (-1.8 / 10)  # per frame
+_CALLER_FRAMES = 4
+_ABOVE_NOISE = 4.0
+
+
+def remove_echo(heard: Samples, played: Samples) -> Samples:
+    """`played` is what we sent, starting LONGEST_DELAY before `heard` does.
+
+    Echo under the caller's voice is subtracted. Echo alone is replaced with the line's background, since what a
+    codec or a room leaves after subtraction can still be understood.
+    """
+    if len(heard) < 2 * _WINDOW or not played.any():
+        return heard
+    played = np.pad(played, (0, max(0, len(heard) + _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE) - len(played))))
+    pattern = _whiten(played, floor=0.02)
+    residual, echo = heard, np.zeros_like(heard)
+    for _ in range(_MOST_PATHS):
+        offset, strength = _locate(_whiten(residual, floor=1e-4), pattern)
+        if strength < _DETECTION:
+            break
+        echo = echo + _fit(residual, played[offset : offset + len(heard)])
+        residual = heard - echo
+    return heard if residual is heard else _mask(residual, echo)
+
+
+def _lead() -> int:
+    return round(LONGEST_DELAY * SAMPLE_RATE)
+
+
+def _whiten(samples: Samples, floor: float) -> Samples:
+    """Gives each moment and frequency the same weight, so that a loud caller does not hide a faint echo."""
+    hop = _WINDOW // 2
+    halves = np.pad(samples, (hop, hop + -len(samples) % hop)).reshape(-1, hop)
+    spectra = fft.rfft(np.hstack([halves[:-1], halves[1:]]) * _TAPER)
+    sizes = np.abs(spectra[:, _BAND])
+    flat = np.zeros_like(spectra)
+    flat[:, _BAND] = spectra[:, _BAND] / (sizes + floor * sizes.max() + np.float32(1e-6))
+    frames = fft.irfft(flat) * _TAPER
+    return np.asarray((frames[:-1, hop:] + frames[1:, :hop]).ravel()[: len(samples)])
+
+
+def _correlate(short: Samples, long: Samples, lags: int) -> Samples:
+    size = fft.next_fast_len(max(len(long), len(short) + lags), real=True)
+    return np.asarray(fft.irfft(fft.rfft(long, size) * fft.rfft(short, size).conj(), size)[:lags])
+
+
+def _locate(heard: Samples, pattern: Samples) -> tuple[int, float]:
+    """Where in `pattern` the best match for `heard` starts, and by how many standard deviations it beats chance."""
+    lags = _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE)
+    chance = _correlate(heard**2, pattern**2, lags)
+    strength = np.abs(_correlate(heard, pattern, lags)) / np.sqrt(np.abs(chance) + 0.01 * chance.max() + 1e-12)
+    return int(strength.argmax()), float(strength.max())
+
+
+def _fit(heard: Samples, source: Samples) -> Samples:
+    """The least-squares filtering of `source` that explains `heard`."""
+    own = _correlate(source, source, _TAPS).astype(np.float64)
+    own[0] = own[0] * 1.0001 + 1e-9
+    shared = _correlate(source, np.pad(heard, (_EARLY_TAPS, 0)), _TAPS)
+    response = linalg.solve_toeplitz(own, shared).astype(np.float32)
+    return np.convolve(source, response)[_EARLY_TAPS : _EARLY_TAPS + len(heard)]
+
+
+def _frames(samples: Samples) -> Samples:
+    return np.pad(samples, (0, -len(samples) % _FRAME), mode="reflect").reshape(-1, _FRAME)
+
+
+def _mask(residual: Samples, echo: Samples) -> Samples:
+    frames = _frames(residual)
+    power = np.square(frames).mean(axis=1)
+    ringing = _with_decay(ndimage.maximum_filter1d(np.square(_frames(echo)).mean(axis=1), 3))
+    quietest = np.sort(np.argsort(power)[: max(1, len(power) // 5)])
+    noise = power[quietest].max()
+    above_echo = power > ringing + _ABOVE_NOISE * noise
+    caller = ndimage.binary_dilation(ndimage.binary_opening(above_echo, np.ones(_CALLER_FRAMES)), iterations=4)
+    echo_alone = np.flatnonzero((ringing > noise / _ABOVE_NOISE) & ~caller)
+    frames[echo_alone] = frames[np.random.default_rng(0).choice(quietest, len(echo_alone))]
+    return frames.ravel()[: len(residual)]
+
+
+def _with_decay(power: NDArray[np.float32]) -> NDArray[np.float64]:
+    slope = np.arange(len(power)) * np.log(_ROOM_DECAY)
+    return np.asarray(np.exp(np.maximum.accumulate(np.log(power + 1e-20) - slope) + slope))

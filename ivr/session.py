@@ -1,0 +1,112 @@
+"""The session manager: one call, as events in and actions out. It does no I/O and reads no clock."""
+
+import logging
+import math
+import secrets
+from contextlib import suppress
+from dataclasses import replace
+from random import Random
+
+from ivr.actions import Action, Decided, Finish, Question
+from ivr.dialogue import KEY_TRIES, CallEnded, Dialogue, Step
+from ivr.enrolment import Enrolment
+from ivr.events import Event
+from ivr.jobs import Adapt, RecordCall
+from ivr.results import CallRequest, Outcome, Purpose, Reason, Result
+from ivr.settings import CallSettings
+from ivr.verification import Verification
+from prompts.catalogue import PromptSet
+from verifier.audio import Seconds
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self, request: CallRequest, settings: CallSettings, prompts: PromptSet, rng: Random | None = None
+    ) -> None:
+        """`rng` draws the digits. Only a simulation may pass one: a seeded generator can be predicted."""
+        rng = rng or secrets.SystemRandom()
+        self._request = request
+        self._account = request.account
+        self._dialogue = Dialogue(settings, prompts)
+        self._verification = Verification(self._dialogue, rng)
+        self._enrolment = Enrolment(self._dialogue, rng)
+        self._script: Step[None] | None = None
+
+    def start(self, now: Seconds) -> list[Action]:
+        self._dialogue.start(now)
+        self._script = self._conduct()
+        return self._advance()
+
+    def handle(self, event: Event, now: Seconds) -> list[Action]:
+        """`now` is on any clock that never runs backwards. Events after Finish are ignored."""
+        if self._script is None:
+            return []
+        self._dialogue.receive(event, now)
+        return self._advance()
+
+    def _advance(self) -> list[Action]:
+        if self._script is not None:
+            next(self._script, None)
+        actions, self._dialogue.actions = self._dialogue.actions, []
+        if actions and isinstance(actions[-1], Finish):
+            self._script = None
+        return actions
+
+    def _conduct(self) -> Step[None]:
+        dialogue, verification = self._dialogue, self._verification
+        try:
+            outcome = self._outcome(*(yield from self._serve_purpose()))
+        except CallEnded as end:
+            outcome = self._outcome(end.result, end.reason)
+        except Exception:
+            log.exception("call %s failed", self._request.call_id)
+            outcome = self._outcome(Result.ERROR, Reason.FAULT)
+        try:
+            yield from dialogue.run(self._record(outcome))
+        except CallEnded as end:
+            # Nobody is verified off the record.
+            if outcome.result is Result.VERIFIED:
+                outcome = replace(outcome, result=end.result, reason=end.reason)
+        dialogue.actions.append(Decided(outcome))
+        refused_enrolment = (self._request.purpose, outcome.result) == (Purpose.ENROL, Result.REJECTED)
+        dialogue.play(["not-enrolled" if refused_enrolment else outcome.result])
+        confident = outcome.result is Result.VERIFIED and verification.verdict and verification.verdict.confident
+        if confident and verification.voice and dialogue.settings.adapt:
+            with suppress(CallEnded):
+                yield from dialogue.run(Adapt(verification.voice, tuple(verification.answers)))
+        yield from dialogue.play_out()
+        dialogue.actions.append(Finish(outcome))
+
+    def _serve_purpose(self) -> Step[tuple[Result, Reason]]:
+        for _ in range(KEY_TRIES):
+            if not self._account:
+                self._account = yield from self._dialogue.ask_number(["ask-account"], Question.ACCOUNT)
+        if not self._account:
+            return Result.NO_INPUT, Reason.NO_ACCOUNT
+        if self._request.purpose is Purpose.VERIFY:
+            return (yield from self._verification.conduct(self._account))
+        # An agent vouches for the account that they name, never for one that the caller keys in.
+        return (
+            yield from self._enrolment.conduct(self._account, self._request.vouched and bool(self._request.account))
+        )
+
+    def _outcome(self, result: Result, reason: Reason) -> Outcome:
+        verdict = self._verification.verdict
+        score = verdict.score if verdict and math.isfinite(verdict.score) else None
+        digits = self._verification.digits + self._enrolment.digits
+        return Outcome(result, reason, self._request.call_id, self._account, digits, score)
+
+    def _record(self, outcome: Outcome) -> RecordCall:
+        verification, verdict = self._verification, self._verification.verdict
+        details = {
+            "digits": outcome.digits,
+            "score": outcome.score,
+            "digit_scores": list(verdict.digit_scores) if verdict and outcome.score is not None else [],
+            "turns": [
+                {"prompt": turn.prompt, "heard": turn.heard, "check": turn.check} for turn in self._dialogue.turns
+            ],
+        }
+        unmeasured = tuple(verification.answers) if verification.voice and not verdict else ()
+        return RecordCall(self._request.purpose, outcome, details, verdict.evidence if verdict else None, unmeasured)
