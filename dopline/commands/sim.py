@@ -1,0 +1,96 @@
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+from verifier.engine import Verifier
+
+from sim.adaptation import IMPOSTOR_RUN, compare_adaptation
+from sim.cast import Cast
+from sim.lines import LINES, read_noises
+from sim.simulation import TRANSPORTS, Simulation
+from sim.speakers import read_speakers
+from verifier.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", type=Path, metavar="WORDS.csv", help="columns: speaker, path, digits, use (enrol or test), start, end")
+    add("--calls", type=_between(1, 10_000_000), default=100, metavar="N", help="half by impostors (default: 100)")
+    add("--concurrent", type=_between(1, 5000), default=1, metavar="N", help="calls at once (default: 1)")
+    add("--via", choices=TRANSPORTS, default="memory", help="all but memory run in real time (default: memory)")
+    add("--line", choices=LINES, default="clean", help="the kind of line that each call draws from (default: clean)")
+    add("--noise", type=Path, metavar="DIR", help="WAV or FLAC recordings to use instead of synthetic noise")
+    add("--echo", action="store_true", help="send the prompts back down every line")
+    add("--no-reuse", action="store_true", help="say no word twice, and keep adaptation and lockouts between calls")
+    add(
+        "--adaptation",
+        type=_between(1, 100),
+        nargs="?",
+        const=1,
+        metavar="ROUNDS",
+        help="compare adaptation on and off",
+    )
+    add("--model", type=Path, metavar="DIR", help="a model from `dopline train` (default: the shipped one)")
+    add("--seed", type=_between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.adaptation and args.via != "memory":
+        raise InputError("--adaptation runs in memory only; leave out --via")
+    if args.noise and not LINES[args.line].signal_to_noise:
+        raise InputError(f"the {args.line} line has no noise; choose another --line, or leave out --noise")
+    cast = Cast(read_speakers(args.words), LINES[args.line], read_noises(args.noise) if args.noise else (), args.echo)
+    verifier = Verifier.load(args.model)
+    with threadpool_limits(1):
+        if args.adaptation:
+            summary = compare_adaptation(cast, verifier, args.adaptation, args.seed)
+        else:
+            summary = Simulation(cast, args.calls, args.seed, not args.no_reuse).run(
+                verifier, args.via, args.concurrent
+            )
+    describe = _describe_adaptation if args.adaptation else _describe_calls
+    print(json.dumps(summary) if args.json else "\n".join(describe(summary)))
+    return 0
+
+
+def _between(low: int, high: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {low} to {high}, not {text!r}")
+        return int(text)
+
+    return whole_number
+
+
+def _share(side: dict[str, Any]) -> str:
+    return f"{side['verified']} of {side['calls']} verified ({side['verified'] / max(1, side['calls']):.1%})"
+
+
+def _describe_calls(summary: dict[str, Any]) -> list[str]:
+    lines = []
+    for side in ("genuine", "impostor"):
+        reasons = ", ".join(f"{reason} {count}" for reason, count in summary["reasons"][side].items())
+        lines.append(f"{side:<14}{_share(summary[side])}  {reasons}")
+    if summary["digits_median"] is not None:
+        lines.append(f"{'digits':<14}median {summary['digits_median']:g}")
+        lines.append(f"{'verdict':<14}{summary['verdict_ms_p99']:g} ms at the 99th percentile")
+    if summary["out_of_words"]:
+        lines.append(f"{'out of words':<14}{summary['out_of_words']} calls, not counted above")
+    lines.append(f"{'dropped':<14}{summary['dropped']}")
+    lines.append(f"{'late frames':<14}{summary['late_frames_pct']:g}%")
+    lines.append(f"{'at once':<14}{summary['peak_concurrent']}")
+    return lines
+
+
+def _describe_adaptation(summary: dict[str, Any]) -> list[str]:
+    lines = [f"Six digits a call. Holders' calls count from their second; then an impostor rings {IMPOSTOR_RUN} times."]
+    for name, figures in summary.items():
+        lines.append(f"{name} voiceprints")
+        for side in ("genuine", "impostor"):
+            lines.append(f"  {side:<10}{_share(figures[side])}, mean score {figures[side]['mean_score']}")
+        lines.append(f"  moved by impostors: {figures['voiceprints_moved_by_impostors']}")
+    return lines

@@ -1,0 +1,70 @@
+"""Speakers with accounts, and the calls that they place."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from verifier.engine import Verifier
+
+from ivr.results import CallRequest
+from ivr.settings import CallSettings
+from ivr.store import Consent, Store
+from ivr.store.store import MAX_FAILURES
+from prompts.catalogue import PromptSet
+from sim.caller import Caller, new_call_id
+from sim.lines import Echo
+from sim.speakers import Repertoire, Speaker
+from sim.transport import Stage
+from verifier.audio import Samples
+from verifier.channel import LineKind
+from verifier.errors import InputError
+
+_FIRST_ACCOUNT = 1001
+_NEVER = 1_000_000_000
+_ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "gsm", "opus"))
+
+
+@contextmanager
+def scratch_stage(verifier: Verifier, settings: CallSettings, lockouts: bool = True) -> Iterator[Stage]:
+    with (
+        TemporaryDirectory(prefix="dopline-") as folder,
+        Store.scratch(Path(folder), MAX_FAILURES if lockouts else _NEVER) as store,
+    ):
+        yield Stage(verifier, store, settings, PromptSet.load())
+
+
+@dataclass(frozen=True)
+class Cast:
+    speakers: Sequence[Speaker]
+    line: LineKind
+    noises: Sequence[Samples] = ()
+    echo: bool = False
+
+    def account(self, speaker: Speaker) -> str:
+        return str(_FIRST_ACCOUNT + self.speakers.index(speaker))
+
+    def enrol(self, stage: Stage) -> None:
+        """Straight from the recordings: an enrolment call would want more takes than many speakers have."""
+        consent = Consent("A simulated caller.", "simulation", datetime.now(UTC))
+        for speaker in self.speakers:
+            try:
+                stage.store.voices.enrol(self.account(speaker), speaker.enrol, stage.verifier, consent)
+            except InputError as error:
+                raise InputError(f"speaker {speaker.name!r} cannot be enrolled: {error}") from error
+
+    def caller(self, speaker: Speaker, holder: Speaker, words: Repertoire, rng: np.random.Generator) -> Caller:
+        """`speaker` rings on a newly drawn line, and claims `holder`'s account."""
+        return Caller(
+            CallRequest(new_call_id(), account=self.account(holder)),
+            words.say,
+            self.line.draw(rng, self.noises),
+            speaker.level,
+            rng,
+            digit_source=Random(int(rng.integers(1 << 62))),
+            echo=Echo(rng.uniform(0.05, 0.6), rng.uniform(6, 30), _ECHO_PATH.draw(rng)) if self.echo else None,
+        )
