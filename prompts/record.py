@@ -12,7 +12,7 @@ from verifier.audio import SAMPLE_RATE
 
 VOICE = "en_US-ljspeech-medium"
 # The voice learnt from sentences, and slurs a lone word ("poor", "fine") unless its punctuation suits.
-_DIGIT_FORMS = {"1": "{};", "4": "{},", "6": "{},", "9": "{}!"}
+_DIGIT_FORMS = {"1": "{};", "4": "{},", "6": "{},", "9": "{}:"}
 
 
 def record(folder: Path) -> None:

@@ -1,0 +1,83 @@
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from ivr import jobs
+from ivr.actions import Decided, Finish, Heard
+from ivr.events import Audio, HungUp, JobDone, JobFailed, Key
+from ivr.results import CallRequest, Purpose
+from tests.scripted_session import ScriptedCall, answer, verdict, wrong_answer
+from verifier.answer import Check
+from verifier.decision import Decision
+
+HEARINGS = {
+    "match": lambda job: answer(job.prompt),
+    "mislabelled": lambda job: answer(job.prompt + "1"),
+    "wrong": wrong_answer,
+    "partial": lambda job: answer(job.prompt[:-1], Check.PARTIAL),
+    "noise": lambda job: answer("", Check.NO_DIGIT),
+    "fault": lambda job: ValueError(),
+}
+events = st.one_of(
+    st.builds(Key, st.sampled_from([*"123456789*#A", "", "12"])),
+    st.builds(Audio, st.binary(max_size=700)),
+    st.sampled_from([JobDone(True), JobDone(verdict(Decision.ACCEPT)), JobFailed(OSError()), Key("0"), HungUp()]),
+)
+steps = st.one_of(*[st.just("answer")] * 4, st.floats(0, 6), events)
+verdicts = st.builds(verdict, st.sampled_from([Decision.ACCEPT, *Decision]), st.floats(), st.booleans())
+
+
+@settings(max_examples=120)
+@given(
+    st.builds(CallRequest, st.just("id"), st.sampled_from(Purpose), st.sampled_from(["42", ""]), st.booleans()),
+    st.lists(steps, max_size=25),
+    st.lists(st.sampled_from(["match"] * 6 + list(HEARINGS)), max_size=10),
+    st.lists(verdicts, min_size=1, max_size=3),
+    st.booleans(),
+)
+@example(CallRequest("id", account="42"), [], [], [verdict(Decision.ACCEPT)], True)
+def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(request, steps, hearings, verdicts, goes_on):
+    heard, scored = [], []
+
+    def hear(job):
+        heard.append((job.prompt, HEARINGS[hearings[len(heard)] if len(heard) < len(hearings) else "match"](job)))
+        return heard[-1][1]
+
+    def score(job):
+        scored.append(verdicts[len(scored) % len(verdicts)])
+        return scored[-1]
+
+    call = ScriptedCall(request, Hear=hear, Score=score)
+    for step in steps:
+        if step == "answer":
+            call.speak()
+            call.wait(1)
+        elif isinstance(step, float):
+            call.wait(step)
+        else:
+            call.send(step)
+    result, _ = call.answer_every_prompt() if goes_on else call.ending()
+
+    assert len(call.of(Decided)) == len(call.of(Finish)) == len(call.jobs(jobs.RecordCall)) == 1
+    assert call.actions[-1] == Finish(call.of(Decided)[0].outcome)
+    if result == "verified":
+        assert request.purpose is Purpose.VERIFY
+        assert call.jobs(jobs.BeginAttempt) == [jobs.BeginAttempt(call.outcome.account)]
+        assert scored[-1].decision is Decision.ACCEPT
+        assert abs(scored[-1].score) < float("inf")
+        used = call.jobs(jobs.Score)[-1].answers
+        prompted = {id(answer): prompt for prompt, answer in heard}
+        assert len(set(map(id, used))) == len(used) >= 6
+        assert all(answer.check is Check.MATCH and answer.heard == prompted[id(answer)] for answer in used)
+        assert set(prompted.values()) <= set(call.asked())
+        assert len(call.of(Heard)) - len(used) <= 4
+    else:
+        assert not call.jobs(jobs.Succeed)
+        assert not call.jobs(jobs.Adapt)
+
+
+def test_a_caller_who_never_stops_pressing_keys_is_cut_off():
+    call = ScriptedCall(CallRequest("id"))
+    while call.outcome is None:
+        call.press("7")
+        call.wait(5, step=1)
+    assert (call.outcome.result, call.outcome.reason) == ("no-input", "timed-out")

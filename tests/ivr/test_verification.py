@@ -1,0 +1,166 @@
+import math
+from itertools import pairwise
+
+import pytest
+
+from ivr import jobs
+from ivr.actions import Decided, Finish, Play, RunJob, StopPlaying
+from ivr.events import HungUp, JobDone, Tick
+from ivr.results import CallRequest, Outcome
+from ivr.settings import CallSettings
+from ivr.store import Standing
+from tests.scripted_session import ScriptedCall, answer, verdict, wrong_answer
+from verifier.answer import Check
+from verifier.decision import Decision
+
+VERIFIED = ("verified", "voice-matched")
+
+
+def test_six_digits_and_a_passing_score_verify():
+    call = ScriptedCall()
+    call.answer_every_prompt()
+    assert call.outcome == Outcome("verified", "voice-matched", "id", "42", digits=6, score=1.0)
+    assert [len(prompt) for prompt in call.asked()] == [1] * 6
+    assert call.of(Decided) == [Decided(call.outcome)]
+    assert call.actions[-1] == Finish(call.outcome)
+    assert call.session.handle(Tick(), call.now + 1) == []
+
+
+def test_digits_are_unpredictable_and_none_follows_itself():
+    calls = [ScriptedCall() for _ in range(12)]
+    for call in calls:
+        call.answer_every_prompt()
+        assert all(one != other for one, other in pairwise(call.asked()))
+    assert len({tuple(call.asked()) for call in calls}) >= 10
+
+
+def test_an_unsure_score_asks_for_more_up_to_twelve():
+    call = ScriptedCall(Score=verdict(Decision.UNSURE))
+    assert call.answer_every_prompt() == ("rejected", "voice-differs")
+    assert (len(call.asked()), call.said("more")) == (12, 1)
+
+
+def test_groups_stop_at_the_least_and_the_most_digits():
+    call = ScriptedCall(settings=CallSettings(group_size=4), Score=verdict(Decision.UNSURE))
+    call.answer_every_prompt()
+    assert [len(prompt) for prompt in call.asked()] == [4, 2, 4, 2]
+
+
+@pytest.mark.parametrize("score", [math.nan, math.inf])
+def test_a_score_that_is_not_finite_never_verifies(score):
+    call = ScriptedCall(Score=verdict(Decision.ACCEPT, score))
+    assert call.answer_every_prompt() == ("rejected", "voice-differs")
+    assert call.outcome.score is None
+
+
+def test_the_budget_of_retries_is_for_the_whole_call():
+    turns = iter(range(100))
+    call = ScriptedCall(Hear=lambda job: wrong_answer(job) if next(turns) % 2 else answer(job.prompt))
+    assert call.answer_every_prompt() == ("rejected", "wrong-digits")
+    assert (len(call.asked()), call.outcome.digits) == (10, 5)
+    assert not call.jobs(jobs.Score)
+
+
+def test_extra_digits_fail_the_turn():
+    call = ScriptedCall(Hear=lambda job: answer(job.prompt + "3", Check.WRONG))
+    assert call.answer_every_prompt() == ("rejected", "wrong-digits")
+
+
+def test_timeouts_fire_by_the_clock_when_no_audio_arrives():
+    call = ScriptedCall()
+    assert call.ending() == ("no-input", "no-speech")
+    assert (len(call.asked()), call.said("not-heard")) == (5, 4)
+    assert call.now < 45
+
+
+def test_an_attempt_counts_from_its_first_digit():
+    early, late = ScriptedCall(), ScriptedCall()
+    early.wait(1)
+    late.wait_for_digits()
+    for call in (early, late):
+        call.send(HungUp())
+        assert (call.outcome.result, call.outcome.reason) == ("no-input", "hung-up")
+        assert len(call.jobs(jobs.RecordCall)) == 1
+    assert not early.jobs(jobs.BeginAttempt)
+    assert late.actions.index(RunJob(jobs.BeginAttempt("42"))) < late.actions.index(late.of(Play)[-1])
+    assert not late.jobs(jobs.Succeed)
+
+
+@pytest.mark.parametrize("script", [{"IsLocked": True}, {"BeginAttempt": (Standing.LOCKED, None)}])
+def test_a_locked_account_is_asked_for_no_digits(script):
+    call = ScriptedCall(**script)
+    assert call.ending() == ("locked", "too-many-failures")
+    assert not call.asked()
+
+
+def test_an_unknown_account_hears_what_an_impostor_does():
+    unknown = ScriptedCall(BeginAttempt=(Standing.NOT_ENROLLED, None))
+    impostor = ScriptedCall(Score=verdict(Decision.REJECT))
+    assert unknown.answer_every_prompt() == ("rejected", "not-enrolled")
+    assert impostor.answer_every_prompt() == ("rejected", "voice-differs")
+    assert [play.asks or play.text for play in unknown.of(Play)] == [
+        play.asks or play.text for play in impostor.of(Play)
+    ]
+
+
+def test_an_account_erased_during_the_call_is_not_verified():
+    assert ScriptedCall(Succeed=False).answer_every_prompt() == ("rejected", "not-enrolled")
+
+
+@pytest.mark.parametrize("job", ["IsLocked", "BeginAttempt", "Hear", "Score", "Succeed", "RecordCall"])
+@pytest.mark.parametrize(("result", "reason"), [(OSError("disk full"), "fault"), (NotImplemented, "timed-out")])
+def test_a_job_that_fails_or_hangs_leaves_the_caller_unverified(job, result, reason):
+    assert ScriptedCall(**{job: result}).answer_every_prompt() == ("error", reason)
+
+
+@pytest.mark.parametrize(("confident", "adapt", "expected"), [(True, True, 1), (False, True, 0), (True, False, 0)])
+def test_only_confident_accepts_adapt(confident, adapt, expected):
+    call = ScriptedCall(settings=CallSettings(adapt=adapt), Score=verdict(Decision.ACCEPT, confident=confident))
+    assert call.answer_every_prompt() == VERIFIED
+    assert len(call.jobs(jobs.Adapt)) == expected
+
+
+def test_adaptation_neither_delays_nor_changes_the_verdict():
+    call = ScriptedCall(Score=verdict(Decision.ACCEPT, confident=True), Adapt=OSError("disk full"))
+    assert call.answer_every_prompt() == VERIFIED
+    assert call.actions.index(call.of(Decided)[0]) < call.actions.index(call.of(RunJob)[-1])
+
+
+def test_a_result_that_nobody_asked_for_is_ignored():
+    call = ScriptedCall()
+    call.wait_for_digits()
+    call.send(JobDone(answer(call.asked()[0])))
+    assert call.ending() == ("no-input", "no-speech")
+
+
+@pytest.mark.parametrize(("keys", "account"), [("0042#", "0042"), ("0042", "0042"), ("99*42#", "42"), ("#42#", "42")])
+def test_the_account_can_be_keyed_in_over_the_prompt(keys, account):
+    call = ScriptedCall(CallRequest("id"))
+    call.press(keys)
+    assert call.answer_every_prompt() == VERIFIED
+    assert call.outcome.account == call.jobs(jobs.BeginAttempt)[0].account == account
+    assert call.of(StopPlaying)
+
+
+@pytest.mark.parametrize("keys", ["", "7" * 65 + "#"])
+def test_without_a_usable_account_the_call_ends(keys):
+    call = ScriptedCall(CallRequest("id"))
+    call.press(keys)
+    assert call.ending() == ("no-input", "no-account")
+    assert call.said("ask-account") == 3
+
+
+@pytest.mark.parametrize("digits", [0, 1])
+def test_zero_asks_for_a_person(digits):
+    call = ScriptedCall()
+    call.wait_for_digits(digits)
+    call.press("0")
+    assert call.ending() == ("operator", "caller-asked")
+
+
+def test_star_repeats_the_same_digit_a_few_times_at_no_cost():
+    call = ScriptedCall(settings=CallSettings(retries=0))
+    call.wait_for_digits()
+    call.press("*" * 9 + "5#")
+    assert call.asked() == call.asked()[:1] * 4
+    assert call.answer_every_prompt() == VERIFIED
