@@ -17,7 +17,6 @@ from verifier.answer import Answer, Take
 from verifier.audio import SAMPLE_RATE, Seconds, from_pcm
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence
-from verifier.errors import InputError
 
 log = logging.getLogger(__name__)
 T_co = TypeVar("T_co", covariant=True)
@@ -63,11 +62,8 @@ class IsLocked:
     account: str
 
     def run(self, verifier: Verifier, store: Store) -> bool:
-        """Only spares a locked caller the instructions. BeginAttempt enforces the lock, and reports faults."""
-        try:
-            return store.accounts.get(self.account).standing is Standing.LOCKED
-        except InputError:
-            return False
+        """Only spares a locked caller the instructions. BeginAttempt enforces the lock."""
+        return store.attempts.standing(self.account) is Standing.LOCKED
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,7 +16,7 @@ from verifier.tables import read_table
 SYNTHETIC_WORDS = Path(__file__).parent / "voices" / "words.csv"
 LONGEST_WORD: Seconds = 5
 _FADE = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)
-_RUN_ON, _HESITATE = 0.4, 0.05  # chances, between two digits
+_RUN_ON, _HESITATE = 0.7, 0.05  # chances, between two digits; words cut from a string bring their own gaps
 
 
 @dataclass(frozen=True, eq=False)
