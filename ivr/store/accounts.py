@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, select
 
-from ivr.store.attempts import Standing
+from ivr.store.attempts import Standing, standing_of
 from ivr.store.connection import empty_journal
 from ivr.store.database import Database, Owner, as_datetime
 from ivr.store.errors import StoreError
@@ -69,11 +69,10 @@ class Accounts:
 
     def _describe(self, owner: Owner, code_expiries: dict[str, float]) -> Account:
         row = owner.row
-        standing = Standing.LOCKED if row["failures"] >= self._max_failures else Standing.OPEN
         return Account(
             owner.name,
             owner.id,
-            standing if row["enrolment_id"] else Standing.NOT_ENROLLED,
+            standing_of(owner, self._max_failures),
             row["failures"],
             *(
                 None if time is None else as_datetime(time)

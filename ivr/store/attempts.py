@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from sqlalchemy import update
 
-from ivr.store.database import Database
+from ivr.store.database import Database, Owner
 from ivr.store.schema import accounts
 from ivr.store.voices import Voice
 
@@ -15,10 +15,20 @@ class Standing(StrEnum):
     NOT_ENROLLED = "not-enrolled"  # or unknown
 
 
+def standing_of(owner: Owner | None, max_failures: int) -> Standing:
+    if owner is None or owner.row["enrolment_id"] is None:
+        return Standing.NOT_ENROLLED
+    return Standing.LOCKED if owner.row["failures"] >= max_failures else Standing.OPEN
+
+
 class Attempts:
     def __init__(self, database: Database, max_failures: int) -> None:
         self._database = database
         self._max_failures = max_failures
+
+    def standing(self, account: str) -> Standing:
+        with self._database.reading() as connection:
+            return standing_of(self._database.find(connection, account), self._max_failures)
 
     def begin(self, account: str) -> Standing:
         """Counts the attempt as a failure until it succeeds, so hanging up or calling in parallel gains nothing."""

@@ -43,7 +43,7 @@ class Codes:
         return Code(digits, as_datetime(expires_at))
 
     def check(self, account: str, code: str) -> bool:
-        """A wrong code uses up a guess. A right one is spent only by `Voices.enrol`, so a dropped call can ring again."""
+        """A wrong code uses up a guess. A right one is spent only by `Voices.enrol`, so it survives a dropped call."""
         with self._database.writing() as connection:
             owner = self._database.find(connection, account)
             if owner is None:

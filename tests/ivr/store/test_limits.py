@@ -1,0 +1,88 @@
+"""Codes and locks, also with several servers on one database."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from ivr.store import CodeSpent, Standing
+
+
+def from_many_servers(bench, act, count=12):
+    def run(_):
+        with bench.open() as store:
+            return act(store)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))
+
+
+def test_a_code_survives_a_dropped_call_but_enrols_once(bench, store):
+    code = store.codes.issue("1").digits
+    assert all(store.codes.check("1", code) for _ in range(10))
+    bench.enrol("1", "11", code)
+    assert not store.codes.check("1", code)
+    with pytest.raises(CodeSpent):
+        bench.enrol("1", "22", code)
+    assert bench.built_from("1") == "11"
+
+
+def test_a_code_is_for_one_account_and_the_newest_replaces_it(bench, store):
+    first, other = store.codes.issue("1").digits, store.codes.issue("2").digits
+    assert not store.codes.check("1", other)
+    assert not store.codes.check("unknown", first)
+    second = store.codes.issue("1").digits
+    with pytest.raises(CodeSpent):
+        bench.enrol("1", code=first)
+    assert store.codes.check("1", second)
+
+
+def test_a_code_expires(bench, store):
+    code = store.codes.issue("1", timedelta(minutes=1)).digits
+    bench.now += 59
+    assert store.codes.check("1", code)
+    bench.now += 1
+    assert not store.codes.check("1", code)
+    assert store.accounts.get("1").code_expires_at is None
+
+
+@pytest.mark.parametrize(("guesses", "usable"), [(4, True), (5, False)])
+def test_five_wrong_guesses_void_a_code(bench, store, guesses, usable):
+    code = store.codes.issue("1").digits
+    assert not any(from_many_servers(bench, lambda server: server.codes.check("1", "0"), guesses))
+    assert store.codes.check("1", code) is usable
+
+
+def test_of_parallel_enrolments_with_one_code_one_is_saved(bench, store):
+    code = store.codes.issue("1").digits
+
+    def enrol(server):
+        try:
+            server.voices.enrol("1", [bench.take("1")], bench.model, bench.consent, code)
+        except CodeSpent:
+            return False
+        return True
+
+    assert sum(from_many_servers(bench, enrol)) == 1
+
+
+def test_parallel_attempts_get_five_tries_in_all(bench, store):
+    bench.enrol("1")
+    standings = from_many_servers(bench, lambda server: server.attempts.begin("1"))
+    assert (standings.count(Standing.OPEN), standings.count(Standing.LOCKED)) == (5, 7)
+    assert store.accounts.get("1").standing is Standing.LOCKED
+    store.attempts.unlock("1")
+    assert store.attempts.begin("1") is Standing.OPEN
+
+
+def test_success_at_the_fifth_try_clears_the_count(bench, store):
+    voice = bench.enrol("1")
+    assert {store.attempts.begin("1") for _ in range(5)} == {Standing.OPEN}
+    assert store.attempts.succeed(voice)
+    assert store.accounts.get("1").failures == 0
+
+
+def test_unknown_and_unenrolled_accounts_have_no_attempts(store):
+    store.codes.issue("1")
+    assert {store.attempts.begin("1"), store.attempts.begin("2")} == {Standing.NOT_ENROLLED}
+    assert len(store.accounts.all()) == 1

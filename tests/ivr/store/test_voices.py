@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from sqlalchemy import Engine, event
+
+from ivr.store import Standing
+from verifier.errors import InputError
+
+
+def test_speech_and_consent_come_back_exactly_after_reopening(bench):
+    bench.enrol("1234", "047")
+    with bench.open() as store:
+        (take,), adaptations = store.voices.speech("1234")
+        assert store.voices.consent("1234") == bench.consent
+    assert (take.digits, adaptations) == ("047", [])
+    np.testing.assert_array_equal(take.samples, bench.take("047").samples)
+
+
+def test_007_is_not_7(bench, store):
+    bench.enrol("007")
+    assert store.voices.load("7", bench.model) is None
+    assert [account.name for account in store.accounts.all()] == ["007"]
+
+
+@pytest.mark.parametrize("name", ["'; DROP TABLE accounts; --", "<b>=1+1</b>", "Zoë"])
+def test_names_stay_text(bench, store, name):
+    bench.enrol(name)
+    assert store.accounts.get(name).name == name
+
+
+@pytest.mark.parametrize("name", ["", " 1", "1\r\n2", "1" * 129, 7])
+def test_unfit_names_are_refused(store, name):
+    with pytest.raises(InputError, match="account's name"):
+        store.codes.issue(name)
+
+
+def test_a_new_model_rebuilds_the_voiceprint_once(bench, store):
+    store.voices.adapt(bench.enrol("1", "12"), [bench.take("3")], bench.model)
+    bench.model.model_id, bench.model.builds = "tally-2", 0
+    assert store.voices.load("1", bench.model).voiceprint.model_id == "tally-2"
+    assert (bench.built_from("1"), bench.model.builds) == ("123", 1)
+
+
+def test_adaptation_keeps_the_newest_words_and_can_be_dropped(bench, store):
+    voice = bench.enrol("1", "0")
+    for digit in "1234567":
+        store.voices.adapt(voice, [bench.take(digit * 6)], bench.model)
+    assert bench.built_from("1") == "0" + "".join(digit * 6 for digit in "34567")
+    store.voices.revert("1")
+    assert bench.built_from("1") == "0"
+
+
+def test_a_former_voice_cannot_adapt_or_clear_a_new_enrolment(bench, store):
+    former = bench.enrol("1", "11")
+    store.voices.adapt(former, [bench.take("3")], bench.model)
+    bench.enrol("1", "22")
+    store.voices.adapt(former, [bench.take("4")], bench.model)
+    assert bench.built_from("1") == "22"
+    assert store.voices.speech("1")[1] == []
+    assert not store.attempts.succeed(former)
+
+
+def test_a_revert_wins_over_an_adaptation_in_progress(bench, store):
+    voice = bench.enrol("1", "0")
+    store.voices.adapt(voice, [bench.take("1")], bench.model)
+    bench.model.while_building = lambda: store.voices.revert("1")
+    store.voices.adapt(voice, [bench.take("2")], bench.model)
+    assert bench.built_from("1") == "0"
+
+
+def test_an_enrolment_that_fails_at_its_last_write_changes_nothing(bench, store):
+    bench.enrol("1", "11")
+    code = store.codes.issue("1").digits
+
+    def fail(connection, cursor, statement, *_):
+        if statement.startswith("INSERT INTO audit"):
+            raise OSError("disk full")
+
+    event.listen(Engine, "before_cursor_execute", fail)
+    try:
+        for account, given in (("1", code), ("new", None)):
+            with pytest.raises(OSError, match="disk full"):
+                bench.enrol(account, "22", given)
+    finally:
+        event.remove(Engine, "before_cursor_execute", fail)
+    assert bench.built_from("1") == "11"
+    assert store.codes.check("1", code)
+    assert [(account.name, account.standing) for account in store.accounts.all()] == [("1", Standing.OPEN)]
