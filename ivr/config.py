@@ -1,0 +1,138 @@
+"""The configuration file. Each table is a dataclass, whose fields give the settings' names, types and defaults."""
+
+import difflib
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from ivr.network import AmiSettings, ServerSettings
+from ivr.settings import CallSettings
+from ivr.store.store import MAX_FAILURES
+from verifier.decision import OperatingPoint
+from verifier.errors import InputError
+
+CONFIG_NAME = "dopline.toml"
+_LARGEST = 1 << 20
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    database: Path = Path("dopline.db")
+    key_file: Path = Path("dopline.key")
+    max_failures: int = MAX_FAILURES
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_failures <= 100:
+            raise InputError(f"max_failures must be from 1 to 100, not {self.max_failures}")
+
+
+@dataclass(frozen=True)
+class VerifierSettings:
+    system: str = "dop"
+    model: Path | None = None
+
+
+@dataclass(frozen=True)
+class PromptSettings:
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    server: ServerSettings
+    ami: AmiSettings
+    store: StoreSettings
+    call: CallSettings  # holds [policy] too, as its operating point
+    verifier: VerifierSettings
+    prompts: PromptSettings
+
+
+_TABLES: dict[str, Any] = {"policy": OperatingPoint, **get_type_hints(Config)}
+_KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
+    bool: ((bool,), "true or false, without quotes"),
+    int: ((int,), "a whole number, without quotes"),
+    float: ((int, float), "a number, without quotes"),
+    str: ((str,), "text in quotes"),
+    Path: ((str,), "a path in quotes"),
+    Path | None: ((str,), "a path in quotes"),
+    tuple[str, ...]: ((list,), 'a list such as ["one", "two"]'),
+}
+SETTINGS = {
+    table: {name: kind for name, kind in get_type_hints(settings).items() if kind in _KINDS}
+    for table, settings in _TABLES.items()
+}
+
+
+def read_config(path: Path) -> Config:
+    """Paths in the file are relative to its folder."""
+    document = _read_toml(path)
+    tables: dict[str, Any] = {}
+    try:
+        _check_names(document)
+        for table in _TABLES:
+            nested = {"operating_point": tables.pop("policy")} if table == "call" else {}
+            tables[table] = _build(table, document.get(table, {}), path.parent.absolute(), nested)
+        tables["server"].check_trust_is_stated(tables["ami"].host)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return Config(**tables)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise InputError(f"{path}: larger than the limit of 1 MiB")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file; run `dopline init`, or name yours with --config") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+
+
+def _check_names(document: dict[str, Any]) -> None:
+    for table, values in document.items():
+        if not isinstance(values, dict):
+            if table in SETTINGS:
+                raise InputError(f"{table} must be a table, headed [{table}]")
+            raise InputError(f"{table!r} is outside any table; did you mean {_nearest_setting(table)}?")
+        if table not in SETTINGS:
+            nearest = max(SETTINGS, key=lambda known: _likeness(table, known))
+            raise InputError(f"there is no table {table!r}; did you mean [{nearest}]?")
+        for name in values:
+            if name not in SETTINGS[table]:
+                raise InputError(f"[{table}] has no setting {name!r}; did you mean {_nearest_setting(name, table)}?")
+
+
+def _nearest_setting(name: str, written_in: str = "") -> str:
+    known = [(setting, table) for table in SETTINGS for setting in SETTINGS[table]]
+    setting, table = max(known, key=lambda pair: _likeness(name, pair[0]) + 0.1 * (pair[1] == written_in))
+    return f"{setting} in [{table}]"
+
+
+def _likeness(written: str, known: str) -> float:
+    return difflib.SequenceMatcher(None, written.lower(), known).ratio()
+
+
+def _build(table: str, written: dict[str, Any], folder: Path, nested: dict[str, Any]) -> Any:
+    values = {field.name: folder / field.default for field in fields(_TABLES[table]) if isinstance(field.default, Path)}
+    try:
+        converted = {name: _convert(name, value, SETTINGS[table][name], folder) for name, value in written.items()}
+        return _TABLES[table](**values | converted | nested)
+    except InputError as error:
+        raise InputError(f"[{table}] {error}") from error
+
+
+def _convert(name: str, value: Any, kind: Any, folder: Path) -> Any:
+    accepted, description = _KINDS[kind]
+    if type(value) not in accepted or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
+        raise InputError(f"{name} must be {description}")
+    if kind in (Path, Path | None):
+        if not value or not value.isprintable() or "://" in value:
+            raise InputError(f"{name} must be {description}")
+        return folder / Path(value).expanduser()
+    return tuple(value) if isinstance(value, list) else value

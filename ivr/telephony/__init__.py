@@ -1,0 +1,1 @@
+"""Calls from Asterisk: their audio over AudioSocket, their details and results over AMI."""

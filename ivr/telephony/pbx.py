@@ -1,0 +1,102 @@
+"""The standing link to Asterisk: logging in, staying connected, and setting each call's result."""
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+from enum import StrEnum
+
+from ivr.network import AmiSettings, ServerSettings
+from ivr.results import Outcome
+from ivr.telephony.ami import TIMEOUT, AmiConnection, AmiError, AmiRefusal
+from ivr.telephony.announcements import Announcements
+from verifier.audio import Seconds
+
+PING_INTERVAL: Seconds = 10
+RETRY_INTERVAL: Seconds = 1
+# The first release of each series in which AudioSocket carries keys and returns to the dialplan.
+_OLDEST = {20: 14, 21: 9, 22: 4}
+
+log = logging.getLogger(__name__)
+
+
+class Health(StrEnum):
+    CONNECTING = "connecting"
+    CONNECTED = "connected"
+    UNREACHABLE = "unreachable"
+    REFUSED = "refused"  # a wrong login, too few rights, or an address that is not trusted
+    TOO_OLD = "too-old"
+
+
+def is_too_old(version: str) -> bool:
+    """A build with no release number, as from git, gets the benefit of the doubt."""
+    numbers = re.search(r"(\d+)\.(\d+)", version)
+    if numbers is None:
+        return False
+    series, release = map(int, numbers.groups())
+    return series < min(_OLDEST) or release < _OLDEST.get(series, 0)
+
+
+class Pbx:
+    def __init__(self, ami: AmiSettings, server: ServerSettings) -> None:
+        self.announcements = Announcements()
+        self.health = Health.CONNECTING
+        self.status = ""  # `health` in words
+        self.tried = asyncio.Event()  # set once the first attempt to connect has ended, well or badly
+        self._ami = ami
+        self._trusts = server.trusts
+        self._connection: AmiConnection | None = None
+        self._connected = asyncio.Event()
+
+    async def stay_connected(self) -> None:
+        while True:
+            connection = AmiConnection(self._ami.host, self._ami.port, self.announcements.on_event)
+            try:
+                await self._use(connection)
+            except AmiRefusal as error:
+                self._report(Health.REFUSED, f"{error}; check the user {self._ami.username!r} in manager.conf")
+            except AmiError as error:
+                self._report(Health.UNREACHABLE, f"{error}; trying again. Is AMI enabled in manager.conf?")
+            finally:
+                self._connected.clear()
+                connection.close()
+            await asyncio.sleep(RETRY_INTERVAL)
+
+    async def set_result(self, channel: str, outcome: Outcome) -> None:
+        """The names carry the call's id, so a result that comes late cannot be read as a later call's."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._connected.wait(), TIMEOUT)
+        if (connection := self._connection) is None:
+            raise AmiError("not connected")
+        for name, value in (("ACCOUNT", outcome.account), ("REASON", outcome.reason), ("RESULT", outcome.result)):
+            await connection.request(
+                "Setvar", Channel=channel, Variable=f"DOPLINE_{name}_{outcome.call_id}", Value=value
+            )
+
+    async def _use(self, connection: AmiConnection) -> None:
+        address = await connection.open()
+        if not self._trusts(address):
+            self._report(Health.REFUSED, f"{address} is not in [server] trusted_networks, so no password was sent")
+            return
+        await connection.request("Login", Username=self._ami.username, Secret=self._ami.secret, Events="user")
+        # CoreSettings would need more rights than the user has.
+        version = (await connection.request("Getvar", Variable="VERSION()")).get("Value", "")
+        if is_too_old(version):
+            needed = ", ".join(f"{series}.{release}" for series, release in _OLDEST.items())
+            self._report(Health.TOO_OLD, f"version {version} is too old: Dopline needs {needed} or later")
+            return
+        self._connection = connection
+        self._connected.set()
+        self._report(Health.CONNECTED, f"connected to version {version or 'unknown (func_version is not loaded)'}")
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PING_INTERVAL):
+                    await connection.closed.wait()
+            await connection.request("Ping")
+
+    def _report(self, health: Health, detail: str) -> None:
+        self.status = f"Asterisk at {self._ami.host}:{self._ami.port}: {detail}"
+        if health is not self.health:
+            log.log(logging.INFO if health is Health.CONNECTED else logging.WARNING, "%s", self.status)
+        self.health = health
+        self.tried.set()
