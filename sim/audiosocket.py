@@ -1,0 +1,126 @@
+"""Calls over TCP to the real server, from a stand-in for Asterisk."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import cast
+
+from ivr.actions import Action, Finish
+from ivr.network import ServerSettings
+from ivr.telephony.clock import FrameClock
+from ivr.telephony.frames import FrameParser, Kind, encode
+from ivr.telephony.server import Server
+from sim.caller import Caller
+from sim.live import DialplanResult, place_calls, staged_server
+from sim.stand_in_ami import StandInAmi
+from sim.transport import Stage, Traffic
+from verifier.audio import Seconds
+
+SILENCE_LIMIT: Seconds = 2  # Asterisk's, on frames from the server
+_WINDING_UP: Seconds = 30  # for a session whose caller has gone
+
+Framing = Callable[[bytes, str], Iterable[bytes]]
+
+
+def whole_frames(pcm: bytes, key: str) -> list[bytes]:
+    """The writes that carry 20 ms of a caller."""
+    return [encode(Kind.AUDIO, pcm) + (encode(Kind.KEY, key.encode()) if key else b"")]
+
+
+class _Leg(asyncio.Protocol):
+    """Asterisk's end of one AudioSocket connection."""
+
+    def __init__(self, caller: Caller, framing: Framing) -> None:
+        self.caller = caller
+        self.closed = asyncio.Event()
+        self.finished = asyncio.Event()
+        self._framing = framing
+        self._parser = FrameParser()
+        self._received = b""
+        self._last_frame_at = asyncio.get_running_loop().time()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.write(encode(Kind.UUID, uuid.UUID(self.caller.request.call_id).bytes))
+
+    def data_received(self, data: bytes) -> None:
+        for kind, payload in self._parser.feed(data):
+            if kind == Kind.AUDIO and payload:
+                self._received += payload
+            else:
+                self._transport.close()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
+
+    def beat(self, deadline: Seconds) -> None:
+        if self._transport.is_closing():
+            return
+        received, self._received = self._received, b""
+        if received:
+            self._last_frame_at = deadline
+        for data in self._framing(*self.caller.exchange(received)):
+            self._transport.write(data)
+        if self.caller.hung_up or deadline - self._last_frame_at > SILENCE_LIMIT:
+            self._transport.close()
+
+
+class StandInPbx:
+    server: Server
+
+    def __init__(self) -> None:
+        self.ami = StandInAmi()
+        self._legs: dict[str, _Leg] = {}
+        self._connected: set[_Leg] = set()
+        self.clock = FrameClock(self._beat)
+
+    def observe(self, call_id: str, action: Action) -> None:
+        if leg := self._legs.get(call_id):
+            leg.caller.observe(action)
+            if isinstance(action, Finish):
+                leg.finished.set()
+
+    async def call(self, caller: Caller, framing: Framing = whole_frames) -> DialplanResult:
+        call_id = caller.request.call_id
+        channel = f"StandIn/{call_id}"
+        leg = self._legs[call_id] = _Leg(caller, framing)
+        self.ami.announce(caller.request, channel)
+        await asyncio.get_running_loop().create_connection(lambda: leg, "127.0.0.1", self.server.port)
+        self._connected.add(leg)
+        await leg.closed.wait()
+        self._connected.remove(leg)
+        variables = self.ami.variables.pop(channel, {})
+        with suppress(TimeoutError):
+            await asyncio.wait_for(leg.finished.wait(), _WINDING_UP)
+        del self._legs[call_id]
+        if f"DOPLINE_RESULT_{call_id}" not in variables:
+            return DialplanResult("error", "no-result", "")
+        return DialplanResult(*(variables[f"DOPLINE_{name}_{call_id}"] for name in ("RESULT", "REASON", "ACCOUNT")))
+
+    def _beat(self, deadline: Seconds) -> None:
+        for leg in self._connected:
+            leg.beat(deadline)
+
+
+@asynccontextmanager
+async def stand_in_pbx(stage: Stage, max_calls: int = ServerSettings.max_calls) -> AsyncIterator[StandInPbx]:
+    """The real server and a stand-in PBX, connected, on free loopback ports."""
+    pbx = StandInPbx()
+    await pbx.ami.start()
+    pbx.clock.start()
+    try:
+        listen = ServerSettings(port=0, max_calls=max_calls)
+        async with staged_server(stage, listen, pbx.ami.settings, pbx.observe) as pbx.server:
+            yield pbx
+    finally:
+        pbx.clock.stop()
+        await pbx.ami.stop()
+
+
+def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int) -> Traffic:
+    async def run() -> Traffic:
+        async with stand_in_pbx(stage, max_calls=2 * concurrent) as pbx:
+            return await place_calls(pbx.server, pbx.call, callers, concurrent)
+
+    return asyncio.run(run())
