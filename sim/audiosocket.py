@@ -12,6 +12,7 @@ from ivr.telephony.clock import FrameClock
 from ivr.telephony.frames import FrameParser, Kind, encode
 from ivr.telephony.server import Server
 from sim.caller import Caller
+from sim.fast_loop import FastLoop
 from sim.live import DialplanResult, place_calls, staged_server
 from sim.stand_in_ami import StandInAmi
 from sim.transport import Stage, Traffic
@@ -118,9 +119,12 @@ async def stand_in_pbx(stage: Stage, max_calls: int = ServerSettings.max_calls) 
         await pbx.ami.stop()
 
 
-def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int) -> Traffic:
+def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int, speed: float = 1) -> Traffic:
+    """Above a `speed` of 1, the server and the callers share a clock that runs fast while both are idle."""
+
     async def run() -> Traffic:
         async with stand_in_pbx(stage, max_calls=2 * concurrent) as pbx:
             return await place_calls(pbx.server, pbx.call, callers, concurrent)
 
-    return asyncio.run(run())
+    with asyncio.Runner(loop_factory=lambda: FastLoop(speed)) as runner:
+        return runner.run(run())

@@ -63,9 +63,9 @@ class Announcements:
         """Each announcement admits one connection."""
         if call_id in self._unclaimed or call_id in self._claims:
             return self._unclaimed.pop(call_id, None)
-        claim = self._claims[call_id] = asyncio.get_running_loop().create_future()
+        self._claims[call_id] = asyncio.get_running_loop().create_future()
         try:
-            return await asyncio.wait_for(claim, PATIENCE)
+            return await asyncio.wait_for(self._claims[call_id], PATIENCE)
         except TimeoutError:
             return None
         finally:

@@ -48,6 +48,6 @@ class Driver:
             self._observe(action)
             if isinstance(action, RunJob):
                 job = self._loop.run_in_executor(self._workers, self._runner.run, action.job)
-                job.add_done_callback(lambda done: done.cancelled() or self._handle(done.result()))
+                job.add_done_callback(lambda done: self._handle(done.result()))
             elif isinstance(action, Finish):
                 self._outcome.set_result(action.outcome)
