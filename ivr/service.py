@@ -49,9 +49,9 @@ async def _serve(config: Config, runner: JobRunner, prompts: PromptSet) -> None:
 
 async def _keep_purging(store: Store) -> None:
     while True:
+        await asyncio.sleep(PURGE_INTERVAL)
         try:
             if purged := await asyncio.to_thread(store.calls.purge):
                 log.info("purged %d calls that were past their time", purged)
         except StoreError as error:
             log.error("could not purge old calls: %s", error)
-        await asyncio.sleep(PURGE_INTERVAL)

@@ -72,7 +72,9 @@ def open_store(config: Config, actor: str | None = None) -> Store:
         raise StoreError(
             f"{settings.database}: the database is missing. Restore it, or run `dopline init` for a new one"
         )
-    return Store(sqlite_url(settings.database), key, settings.max_failures, actor or _operator())
+    store = Store(sqlite_url(settings.database), key, settings.max_failures, actor or _operator())
+    store.calls.purge()  # an installation that only checks recordings has no server to do it
+    return store
 
 
 def _operator() -> str:

@@ -34,6 +34,7 @@ class CallRecord:
 class Calls:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._journal_holds_purged = False
 
     def record(self, call: CallRecord) -> None:
         """Details and evidence are kept only for an enrolled account: nobody else has consented."""
@@ -71,7 +72,8 @@ class Calls:
             total += deleted
         with self._database.writing() as connection:
             connection.execute(delete(codes).where(codes.c.expires_at <= self._database.now()))
-        empty_journal(self._database.engine)
+        if total or self._journal_holds_purged:
+            self._journal_holds_purged = not empty_journal(self._database.engine)
         return total
 
     def _oldest_kept(self) -> float:

@@ -49,10 +49,12 @@ def empty_journal(engine: Engine) -> bool:
     connection = engine.raw_connection()
     try:
         cursor = connection.cursor()
+        # Writers are held up for as long as this waits.
+        cursor.execute("PRAGMA busy_timeout = 2000")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return not cursor.fetchall()[0][0]
     finally:
-        connection.close()
+        connection.invalidate()
 
 
 def migrate(connection: Connection) -> None:

@@ -1,13 +1,18 @@
 import json
+import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 import dopline
 from dopline.cli import main
 from ivr.config import read_config
+from ivr.store import CallRecord, Store
+from ivr.store.connection import sqlite_url
+from ivr.store.keys import Key
 
 
 @pytest.fixture
@@ -76,3 +81,11 @@ def test_importing_dopline_loads_nothing_heavy_and_every_name_resolves():
     script = "import sys, dopline.cli; print(sorted({'numpy', 'sqlalchemy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
     assert all(getattr(dopline, name).__name__ == name for name in dopline.__all__)
+
+
+def test_any_command_purges_old_calls(folder):
+    with Store(sqlite_url(folder / "dopline.db"), Key.read(folder / "dopline.key"), clock=lambda: 0) as store:
+        store.calls.record(CallRecord("old", None, "verify", "error", "fault"))
+    main(["accounts", "list"])
+    with closing(sqlite3.connect(folder / "dopline.db")) as database:
+        assert database.execute("SELECT id FROM calls").fetchall() == []
