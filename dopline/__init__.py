@@ -1,1 +1,43 @@
-"""Check who is calling by their voice."""
+"""Check who is calling by their voice.
+
+Each name is imported on first use, so that the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dopline.installation import Installation as Installation
+    from ivr.recordings import Verdict as Verdict
+    from verifier.answer import Take as Take
+    from verifier.audio import read_audio as read_audio
+    from verifier.decision import Decision as Decision
+    from verifier.decision import OperatingPoint as OperatingPoint
+    from verifier.engine import Verifier as Verifier
+    from verifier.errors import InputError as InputError
+    from verifier.report import summarise as summarise
+    from verifier.trials import score_trials as score_trials
+    from verifier.trials import write_scores as write_scores
+else:
+    _MODULES = {
+        "Decision": "verifier.decision",
+        "InputError": "verifier.errors",
+        "Installation": "dopline.installation",
+        "OperatingPoint": "verifier.decision",
+        "Take": "verifier.answer",
+        "Verdict": "ivr.recordings",
+        "Verifier": "verifier.engine",
+        "read_audio": "verifier.audio",
+        "score_trials": "verifier.trials",
+        "summarise": "verifier.report",
+        "write_scores": "verifier.trials",
+    }
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'dopline' has no attribute {name!r}")
+        return getattr(importlib.import_module(_MODULES[name]), name)
+
+    def __dir__():
+        return __all__

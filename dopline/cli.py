@@ -3,7 +3,7 @@
 import argparse
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from verifier.errors import InputError
 
@@ -18,7 +18,15 @@ COMMANDS = {
     "report": "error rates and plots from a scores file",
     "train": "train a model",
     "sim": "run simulated calls on a scratch store",
-    "benchmark": "cross-validate by speaker, and time the verifier beside a peer",
+    "benchmark": "measure accuracy, speed or load",
+}
+SUBCOMMANDS = {
+    "benchmark": {
+        "accuracy": "cross-validate by speaker, beside a peer",
+        "speed": "time the verifier beside a peer",
+        "papers": "test the claims of the two papers on a corpus",
+        "load": "carry many calls at once in real time",
+    },
 }
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -27,17 +35,28 @@ INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="dopline", description="Check who is calling by their voice.")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
-        if arguments[:1] == [name]:
-            command = importlib.import_module(f"dopline.commands.{name}")
-            command.add_arguments(subparser)
+    _add_commands(parser, COMMANDS, "dopline.commands", arguments)
     args = parser.parse_args(arguments)
     try:
-        return int(command.run(args))
+        return int(args.run_command(args))
     except (InputError, OSError) as error:
         print(f"dopline: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _add_commands(
+    parser: argparse.ArgumentParser, commands: Mapping[str, str], package: str, arguments: Sequence[str]
+) -> None:
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in commands.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if name not in arguments[:1]:
+            continue
+        if name in SUBCOMMANDS:
+            _add_commands(subparser, SUBCOMMANDS[name], f"{package}.{name}", arguments[1:])
+        else:
+            command = importlib.import_module(f"{package}.{name.replace('-', '_')}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run_command=command.run)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -20,6 +21,31 @@ def add_channel(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--channel", type=int, metavar="N", help="the caller's side of a stereo recording; 1 is the left"
     )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", type=Path, metavar="DIR", help="a model from `dopline train` (default: the shipped one)"
+    )
+
+
+def add_system(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--system", default="dop", metavar="NAME", help="the scoring system (default: dop)")
+
+
+def add_noise(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--noise", type=Path, metavar="DIR", help="WAV or FLAC recordings to use instead of synthetic noise"
+    )
+
+
+def between(low: int, high: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {low} to {high}, not {text!r}")
+        return int(text)
+
+    return whole_number
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

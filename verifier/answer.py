@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verifier.audio import SAMPLE_RATE, Decibels, Samples, Seconds, excerpt
+from verifier.derived import Arrays
 
 DIGITS = "0123456789"
 TRIM_MARGIN: Seconds = 0.2
+FRAME: Seconds = 0.01  # the step of the common segmentation
 
 
 class Check(StrEnum):
@@ -25,6 +27,10 @@ class Word:
     digit: str
     start: Seconds
     end: Seconds
+
+    @property
+    def frames(self) -> slice:
+        return slice(round(self.start / FRAME), round(self.end / FRAME))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,7 @@ class Answer:
     quality: Quality
     samples: Samples = field(repr=False)
     states: NDArray[np.int32] = field(repr=False)  # the common segmentation: (frames,), -1 outside the words
+    observation: Arrays = field(default_factory=dict, repr=False)  # what the scoring system took from the words
 
     @property
     def heard(self) -> str:

@@ -1,5 +1,6 @@
 """Telephone audio: mono, 8 kHz, float32 in [-1, 1]."""
 
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -35,9 +36,10 @@ def write_audio(path: Path, samples: Samples) -> None:
 
 
 def read_audio(
-    path: Path, start: Seconds | None = None, end: Seconds | None = None, channel: int | None = None
+    path: str | PathLike[str], start: Seconds | None = None, end: Seconds | None = None, channel: int | None = None
 ) -> Samples:
     """Read a recording, or the part from `start` to `end`. `channel` counts from 1."""
+    path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -61,6 +63,17 @@ def read_audio(
         raise InputError(f"{path}: holds samples that are not numbers")
     samples = np.ascontiguousarray(channels[:, _pick_channel(path, channels, channel)])
     return samples if rate == SAMPLE_RATE else np.asarray(soxr.resample(samples, rate, SAMPLE_RATE), np.float32)
+
+
+def read_noises(folder: Path) -> list[Samples]:
+    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".wav", ".flac"))
+    if not paths:
+        raise InputError(f"{folder}: holds no WAV or FLAC files")
+    noises = [read_audio(path) for path in paths]
+    for path, noise in zip(paths, noises, strict=True):
+        if not noise.any():
+            raise InputError(f"{path}: is silent")
+    return noises
 
 
 def _pick_channel(path: Path, channels: Samples, wanted: int | None) -> int:

@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from verifier.errors import InputError
 
+FEWEST_DIGITS, MOST_DIGITS = 4, 24
+LOWEST_FALSE_ACCEPT_RATE = 1e-5
+
 
 class Decision(StrEnum):
     ACCEPT = "accept"
@@ -19,7 +22,8 @@ class OperatingPoint:
     max_digits: int = 12
 
     def __post_init__(self) -> None:
-        if not 1e-5 <= self.false_accept_rate <= 0.1:
+        if not LOWEST_FALSE_ACCEPT_RATE <= self.false_accept_rate <= 0.1:
             raise InputError(f"false_accept_rate must be from 0.00001 to 0.1, not {self.false_accept_rate}")
-        if not 4 <= self.min_digits <= self.max_digits <= 24:
-            raise InputError(f"need 4 <= min_digits <= max_digits <= 24, not {self.min_digits} and {self.max_digits}")
+        if not FEWEST_DIGITS <= self.min_digits <= self.max_digits <= MOST_DIGITS:
+            limits = f"{FEWEST_DIGITS} <= min_digits <= max_digits <= {MOST_DIGITS}"
+            raise InputError(f"need {limits}, not {self.min_digits} and {self.max_digits}")

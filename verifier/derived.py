@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from verifier.errors import InputError
 
+Arrays = Mapping[str, NDArray[Any]]
+
 
 @dataclass(frozen=True, eq=False)
 class _Derived:
     model_id: str
-    arrays: Mapping[str, NDArray[Any]] = field(repr=False)
+    arrays: Arrays = field(repr=False)
 
     def __post_init__(self) -> None:
         if not all(np.isfinite(array).all() for array in self.arrays.values()):

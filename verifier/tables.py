@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,10 +40,21 @@ class Recording:
 class Row:
     table: Path
     line: int
-    cells: dict[str, str]
+    cells: dict[str, str]  # by column name in lower case
+    headings: Sequence[str]  # the names as the file has them
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table}, line {self.line}: {message}")
+
+    def lost_zeros(self, heard: str) -> InputError | None:
+        """An error, if the recording starts with a 0 that a spreadsheet seems to have taken off the digits."""
+        written = self.get("digits")
+        if not (written.isdecimal() and written[0] != "0" and heard.startswith("0") and len(heard) > len(written)):
+            return None
+        return self.error(
+            f"digits is {written}, but {' '.join(heard)} was heard. If a spreadsheet dropped a leading 0, "
+            "write the digits with spaces between them"
+        )
 
     def get(self, column: str) -> str:
         return self.cells.get(column, "").strip()
@@ -93,7 +106,8 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
-    header_line, delimiter, header = _find_header(path, text, columns)
+    header_line, delimiter, names = _find_header(path, text, columns)
+    header, headings = [name.lower() for name in names], [name for name in names if name]
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows = []
     try:
@@ -101,7 +115,8 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
             if reader.line_num <= header_line or not "".join(cells).strip():
                 continue
             cells += [""] * (len(header) - len(cells))
-            row = Row(path, reader.line_num, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            row = Row(path, reader.line_num, named, headings)
             if "".join(cells[len(header) :]).strip():
                 raise row.error(f"{len(cells)} values under {len(header)} column names")
             rows.append(row)
@@ -112,6 +127,22 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     return rows
 
 
+def write_table(path: Path, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """All or nothing. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows(map(_as_text, row) for row in itertools.chain([headings], rows))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and re.match(r"\s*(?![+-][0-9.]+\s*$)[=+@-]", cell)
+    return f"'{cell}" if is_formula else cell
+
+
 def _find_header(path: Path, text: str, columns: Sequence[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(text[:65536].split("\n")[:20], 1):
         for delimiter in ",;\t|":
@@ -120,5 +151,5 @@ def _find_header(path: Path, text: str, columns: Sequence[str]) -> tuple[int, st
             if set(columns) <= set(header):
                 if repeated := [name for name in header if name and header.count(name) > 1]:
                     raise InputError(f"{path}, line {number}: two columns are named {repeated[0]!r}")
-                return number, delimiter, header
+                return number, delimiter, [cell.strip() for cell in cells]
     raise InputError(f"{path}: no line names the columns {', '.join(columns)}")

@@ -1,0 +1,76 @@
+import argparse
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dopline.options import add_noise, add_system, between
+
+if TYPE_CHECKING:
+    from verifier.training.pipeline import Trained
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("tables", type=Path, nargs="+", metavar="DIGITS.csv", help="columns: speaker, path, digits or text, start, end")
+    add("-o", "--output", type=Path, required=True, metavar="DIR")
+    add_system(parser)
+    add_noise(parser)
+    add(
+        "--alias",
+        type=_alias,
+        action="append",
+        default=[],
+        metavar="DIGIT=WORD",
+        help="another word for a digit, with each way that the text column spells it, such as 0=oh,o",
+    )
+    add(
+        "--recogniser",
+        metavar="DIR",
+        help="reuse this model's recogniser, or the `shipped` one, and train only the scoring system",
+    )
+    add("--steps", type=between(100, 10**6), metavar="N", help="of the recogniser's training (default: by the speech)")
+    add("--seed", type=between(0, 1 << 32), default=0, metavar="N")
+
+
+def run(args: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
+    from verifier.audio import read_noises
+    from verifier.model import SHIPPED_MODEL
+    from verifier.training.pipeline import Recipe, train
+
+    noises = read_noises(args.noise) if args.noise else ()
+    reused = args.recogniser and (SHIPPED_MODEL if args.recogniser == "shipped" else Path(args.recogniser))
+    with threadpool_limits(1, "blas"):
+        trained = train(
+            Recipe(args.tables, args.system, noises, args.alias, reused, args.steps, args.seed), args.output
+        )
+        print(f"Wrote {args.output}. Use it with --model {args.output}", *_describe(trained, not reused), sep="\n")
+    return 0
+
+
+def _alias(text: str) -> tuple[str, list[str]]:
+    if not re.fullmatch(r"[0-9]=[^\s,]+(,[^\s,]+)*", text):
+        raise argparse.ArgumentTypeError(f"must be like 0=oh or 0=oh,o, not {text!r}")
+    return text[0], text[2:].lower().split(",")
+
+
+def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
+    from verifier.calibration import LOOKS
+    from verifier.training.calibrate import closer_impostors
+    from verifier.training.evaluation import check_words, look_at
+    from verifier.training.speakers import held_out
+
+    trials = [each for each in trained.trials if each.account == each.speaker] + closer_impostors(trained.trials)
+    yield "Equal error rate for 6 digits, on speakers left out in turn, against the closer half of the impostors:"
+    for name, other_line in (("same line", False), ("other line", True)):
+        scores = look_at(trials, LOOKS.index(6), other_line)
+        low, high = scores.interval(scores.equal_error_rate)
+        yield f"  {name:<12}{scores.equal_error_rate():.2%} ({low:.2%} to {high:.2%})"
+    if new_recogniser and (unheard := held_out(trained.utterances)):
+        yield f"Single words that pass the digit check, from {len(unheard)} speakers whom the recogniser never heard:"
+        by_source = check_words(trained.recogniser, (each for each in trained.utterances if each.speaker in unheard))
+        for source, kinds in sorted(by_source.items()):
+            rates = (f"{kind} {n['pass'] / n['tries']:.1%} of {n['tries']}" for kind, n in sorted(kinds.items()))
+            yield f"  {source or 'all':<12}" + ", ".join(rates)

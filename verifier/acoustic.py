@@ -1,0 +1,36 @@
+"""The small convolutional network that scores every HMM state at every frame."""
+
+import numpy as np
+import onnxruntime
+
+from verifier.features import Frames, mel_bank
+
+MEL_BANDS = 40
+_DYNAMIC_RANGE = 3e-7
+# Undoes the pre-emphasis, by which a hiss would count as louder than a vowel.
+_VOWEL_WEIGHTS = np.geomspace(8, 0.1, MEL_BANDS, dtype=np.float32)
+
+
+def network_input(power: Frames) -> Frames:
+    """Log mel energies against the loudest moment, so that the level of the line does not matter."""
+    energies = power @ mel_bank(power.shape[1], MEL_BANDS)
+    loudness = np.convolve(np.log(energies @ _VOWEL_WEIGHTS), np.full(7, 1 / 7), "valid").max()
+    return np.asarray(np.log(energies * np.float32(np.exp(-loudness)) + np.float32(_DYNAMIC_RANGE)) / 4 + 2, np.float32)
+
+
+def both_views(mels: Frames) -> Frames:
+    """The energies as they are, and against each band's mean, which takes out the handset: (frames, bands, 2)."""
+    return np.stack([mels, mels - mels.mean(axis=0)], axis=2)
+
+
+class AcousticModel:
+    def __init__(self, onnx: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self.onnx = onnx
+        self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+
+    def log_posteriors(self, power: Frames) -> Frames:
+        """(frames, states), from (frames, bins)."""
+        scores: Frames = self._session.run(None, {"mels": both_views(network_input(power))[None]})[0]
+        return scores[0, : len(power)]

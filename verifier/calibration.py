@@ -1,0 +1,35 @@
+"""From a system's raw score to a log likelihood ratio, and from a false-accept rate to a threshold."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from verifier.decision import FEWEST_DIGITS, MOST_DIGITS, OperatingPoint
+
+LOOKS = range(FEWEST_DIGITS, MOST_DIGITS + 1)
+
+
+def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
+    """What the ratio is linear in: (..., 4). The spread of a mean falls with the root of the number of digits."""
+    raw, spread = np.broadcast_arrays(raw, 1 / np.sqrt(np.clip(digits, 1, MOST_DIGITS)))
+    return np.stack([raw, raw * spread, spread, np.ones_like(spread)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    weights: NDArray[np.float64]  # one for each of `terms`
+    # (first look, last look, 2): the mean and deviation of a normal curve fitted to the upper tail of the best ratio
+    # that an impostor reaches in one call.
+    tails: NDArray[np.float64]
+
+    def ratio(self, raw: ArrayLike, digits: ArrayLike) -> NDArray[Any]:
+        """Below the fewest digits that were calibrated, the ratio is shrunk in proportion."""
+        known = np.maximum(digits, FEWEST_DIGITS)
+        return np.asarray(terms(raw, known) @ self.weights * digits / known)
+
+    def threshold(self, point: OperatingPoint) -> float:
+        mean, deviation = self.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
+        return float(mean - deviation * NormalDist().inv_cdf(point.false_accept_rate))

@@ -1,0 +1,1 @@
+"""The default system: discriminative observation probabilities along one common segmentation."""

@@ -1,0 +1,52 @@
+"""The features that tell voices apart: LPC cepstra with pitch, and Δcepstra."""
+
+from functools import cache
+
+import numpy as np
+from scipy import fft
+
+from verifier.answer import DIGITS
+from verifier.audio import SAMPLE_RATE, Samples
+from verifier.features import FRAMING, Frames, Framing, deltas, lpc_cepstra
+from verifier.hmm import Indices
+from verifier.vocabulary import STATES_PER_WORD
+
+# A digit's other names, such as "oh", are too scarce in training and enrolment to give evidence about a voice.
+STATES = len(DIGITS) * STATES_PER_WORD
+_ORDER, _CEPSTRA = 18, 20
+WIDTH = 2 * _CEPSTRA + 2
+STREAMS = (slice(0, _CEPSTRA + 2), slice(_CEPSTRA + 2, WIDTH))
+
+_PITCH_FRAMING = Framing(window=320, fft_size=512, pre_emphasis=0)
+_PITCH_BINS = 129  # up to 2 kHz
+_PERIODS = np.arange(18, 140)  # in samples: 444 down to 58 Hz
+
+
+def speech_features(samples: Samples, states: Indices) -> tuple[Frames, Indices]:
+    """The frames within digits, (frames, WIDTH), and their states."""
+    is_digit = (states >= 0) & (states < STATES)
+    if not is_digit.any():
+        return np.zeros((0, WIDTH), np.float32), states[:0]
+    with_neighbours = np.flatnonzero(np.convolve(is_digit, np.ones(5))[2:-2])
+    # Fitting the root of the spectrum spends fewer poles on the strongest peaks, which noise and handsets move.
+    cepstra = lpc_cepstra(np.sqrt(FRAMING.power(samples, with_neighbours)), _ORDER, _CEPSTRA)
+    kept = is_digit[with_neighbours]
+    pitch = _pitch(_PITCH_FRAMING.power(samples, with_neighbours[kept]))
+    return np.hstack([cepstra[kept], pitch, deltas(cepstra)[kept]]), states[is_digit]
+
+
+def _pitch(power: Frames) -> Frames:
+    """Each frame's log frequency and its strength, unsmoothed: even the errors are typical of a voice."""
+    correlation = power[:, :_PITCH_BINS] ** np.float32(0.4) @ _harmonics_to_lags()
+    strength = correlation[:, 1:].max(axis=1) / (np.linalg.norm(correlation, axis=1) + np.float32(1e-12))
+    hertz = SAMPLE_RATE / _PERIODS[correlation[:, 1:].argmax(axis=1)]
+    return np.stack([np.log(hertz), strength], axis=1, dtype=np.float32)
+
+
+@cache
+def _harmonics_to_lags() -> Frames:
+    """Drops hum and the spectral envelope, then transforms to lag 0 and _PERIODS: (bins, 1 + periods)."""
+    bins = np.arange(_PITCH_BINS)
+    near = np.abs(bins[:, None] - bins) <= 12
+    ripple = (np.eye(_PITCH_BINS) - near / near.sum(axis=0)) * (bins >= 4)[:, None]
+    return np.ascontiguousarray(fft.irfft(ripple, _PITCH_FRAMING.fft_size)[:, [0, *_PERIODS]], np.float32)

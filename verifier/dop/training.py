@@ -1,0 +1,137 @@
+"""Learns the impostors' mixtures, the eigenchannels and the cohort."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from verifier.audio import Samples
+from verifier.channel import LineKind
+from verifier.dop.background import Eigenchannels, Floats, Mixtures, Statistics
+from verifier.dop.streams import STATES, WIDTH, speech_features
+from verifier.dop.system import RELEVANCE, Dop, average
+from verifier.features import Frames
+from verifier.hmm import Indices
+from verifier.training.corpus import Utterance, join
+from verifier.training.progress import progress
+from verifier.training.speakers import WORDS_TO_BE_A_CALLER, digit_speech, single_words, word_count
+
+_GAUSSIANS_PER_STATE = 2
+_EM_ROUNDS = 6
+_MOST_FRAMES_PER_STATE = 12_000
+_SHRINKAGE = 0.3  # of each Gaussian's covariance towards its state's
+_EIGENCHANNELS = 60
+_EIGENCHANNEL_SCALE = 3.0
+_LEAST_WORDS, _WORDS_PER_RUN = 16, 50
+_SPEEDS = (0.88, 0.94, 1.06, 1.13)
+_LINES_PER_RUN, _LINES_PER_ALTERED_RUN = 6, 3
+_MOST_SPEAKERS, _LARGEST_COHORT = 200, 320
+_COHORT_LEVELS = 4  # steps to one standard deviation; finer ones only make the model larger
+_CODECS = ("ulaw", "alaw", "gsm", "gsm", "g726", "adpcm16", "opus")
+_LINES = (LineKind((0.1, 0.5), (12, 32), 4, _CODECS, (0, 0.03)), LineKind(None, (15, 40), 4, _CODECS, (0, 0.03)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """The same words as recorded and down several lines. At another speed they stand for another speaker."""
+
+    speaker: str
+    speed: float
+    states: Indices
+    copies: list[Frames]
+
+
+class Trainer:
+    def __init__(self, utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        speakers = sorted(digit_speech(utterances).values(), key=word_count, reverse=True)[:_MOST_SPEAKERS]
+        self._runs = [run for own in progress(speakers, "lines") for run in _runs(own, noises, rng)]
+
+    def fit(self, without: frozenset[str]) -> Dop:
+        runs = [run for run in self._runs if run.speaker not in without]
+        mixtures = _fit_mixtures(runs)
+        heard = [[mixtures.statistics(copy, run.states) for copy in run.copies] for run in runs]
+        channels = _fit_eigenchannels(heard)
+        voices = defaultdict(list)
+        for run, copies in sorted(zip(runs, heard, strict=True), key=lambda pair: abs(pair[0].speed - 1)):
+            voices[run.speaker, run.speed].append(copies)
+        cohort = [_cohort_voice(own, channels) for own in list(voices.values())[:_LARGEST_COHORT]]
+        return Dop(
+            {
+                **vars(mixtures),
+                "whitening": mixtures.whitening.astype(np.float16),
+                "eigenchannels": channels.directions.astype(np.float16),
+                "cohort": np.array(cohort),
+            }
+        )
+
+
+def _runs(own: Sequence[Utterance], noises: Sequence[Samples], rng: np.random.Generator) -> Iterator[_Run]:
+    words = single_words(own)[: 3 * _WORDS_PER_RUN]
+    if len(words) < _LEAST_WORDS:
+        return
+    count = max(1, round(len(words) / _WORDS_PER_RUN))
+    parts = [join(words[i * len(words) // count : (i + 1) * len(words) // count]) for i in range(count)]
+    plan = [(part, 1.0, _LINES_PER_RUN) for part in parts]
+    if len(words) >= WORDS_TO_BE_A_CALLER:
+        plan += [(parts[i % count], speed, _LINES_PER_ALTERED_RUN) for i, speed in enumerate(_SPEEDS)]
+    for part, speed, lines in plan:
+        speech = part.at_speed(speed)
+        carried = [_LINES[i % len(_LINES)].draw(rng, noises).carry(speech.samples, rng) for i in range(lines)]
+        copies = [speech_features(samples, speech.states) for samples in (speech.samples, *carried)]
+        yield _Run(speech.speaker, speed, copies[0][1], [frames for frames, _ in copies])
+
+
+def _fit_mixtures(runs: Sequence[_Run]) -> Mixtures:
+    stride = 1 + sum(len(run.states) * len(run.copies) for run in runs) // (STATES * _MOST_FRAMES_PER_STATE)
+    pieces = [(c[i % stride :: stride], r.states[i % stride :: stride]) for r in runs for i, c in enumerate(r.copies)]
+    frames, states = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    floor = np.diag(1e-3 * frames.var(axis=0))
+    fitted = [_fit_state(frames[states == state], floor) for state in range(STATES)]
+    log_weights, means, precisions, whitening = (np.array(column, np.float32) for column in zip(*fitted, strict=True))
+    return Mixtures(log_weights, means, precisions, whitening.reshape(-1, WIDTH, WIDTH))
+
+
+def _fit_state(frames: Frames, floor: Floats) -> tuple[Floats, ...]:
+    centre, pooled = frames.mean(axis=0), np.cov(frames.T) + floor
+    spread = np.sqrt(np.diag(pooled)).astype(np.float32)
+    scaled = (frames - centre) / spread
+    squares = np.square(scaled)
+    main_axis = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
+    ranks = np.argsort(np.argsort(scaled @ main_axis))
+    shares = np.eye(_GAUSSIANS_PER_STATE, dtype=np.float32)[:, ranks * _GAUSSIANS_PER_STATE // len(ranks)]
+    for _ in range(_EM_ROUNDS):
+        counts = shares.sum(axis=1, keepdims=True) + 1
+        means = shares @ scaled / counts
+        precisions = 1 / np.maximum(shares @ squares / counts - means**2, 0.05)
+        log_weights = np.log(counts[:, 0] / len(frames)) + np.log(precisions).sum(axis=1) / 2
+        logs = (means * precisions) @ scaled.T - precisions @ squares.T / 2
+        logs += (log_weights - (means**2 * precisions).sum(axis=1) / 2)[:, None]
+        shares = np.exp(np.maximum(logs - logs.max(axis=0), -30))
+        shares /= shares.sum(axis=0)
+    means = centre + means * spread
+    own = np.array([((frames - m).T * s) @ (frames - m) / s.sum() for m, s in zip(means, shares, strict=True)])
+    whitening = np.tril(np.linalg.inv(np.linalg.cholesky((1 - _SHRINKAGE) * own + _SHRINKAGE * pooled)))
+    return log_weights, means, precisions / spread**2, whitening
+
+
+def _offsets(heard: Statistics) -> Floats:
+    return heard.sums / (heard.counts + RELEVANCE)[:, None]
+
+
+def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Eigenchannels:
+    """The main ways in which the same words differ from line to line."""
+    offsets = [np.array([_offsets(copy).ravel() for copy in copies]) for copies in heard]
+    changes = np.concatenate([each - each.mean(axis=0) for each in offsets])
+    count = min(_EIGENCHANNELS, len(changes) - 1)
+    _, mixes = linalg.eigh(changes @ changes.T, subset_by_index=(len(changes) - count, len(changes) - 1))
+    directions = mixes.T @ changes * np.float32(_EIGENCHANNEL_SCALE / np.sqrt(len(changes)))
+    return Eigenchannels(directions.reshape(count, -1, WIDTH))
+
+
+def _cohort_voice(own: Sequence[Sequence[Statistics]], channels: Eigenchannels) -> np.ndarray:
+    runs = [average([channels.remove(copy) for copy in copies]) for copies in own]
+    offsets = _offsets(Statistics(sum(run.counts for run in runs), sum(run.sums for run in runs)))  # type: ignore[arg-type]
+    return np.clip(np.rint(offsets * _COHORT_LEVELS / offsets.std()), -127, 127).astype(np.int8)

@@ -1,0 +1,140 @@
+"""The verifier: hears digits, enrols voices, and scores attempts against them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from verifier.answer import Answer, Take, Word
+from verifier.audio import SAMPLE_RATE, Samples
+from verifier.decision import LOWEST_FALSE_ACCEPT_RATE, Decision, OperatingPoint
+from verifier.derived import Arrays, Evidence, Voiceprint
+from verifier.errors import InputError
+from verifier.hmm import Indices
+from verifier.model import SHIPPED_MODEL, Model, read_model
+from verifier.system import DEFAULT_SYSTEM
+
+FEWEST_ENROLMENT_DIGITS = 10
+_DIGITS_PER_ADAPTATION = 6
+# Odds of 1 to 150 that this is the holder: more digits would only give an impostor more tries.
+_HOPELESS = -5.0
+# Adaptation needs a score that an impostor reaches this much less often than the threshold for an accept.
+_CONFIDENCE = 0.1
+
+
+class Verifier:
+    """Holds no state between calls, and may be shared between threads."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.model_id = model.id
+
+    @classmethod
+    def load(cls, model: str | PathLike[str] | None = None, system: str = DEFAULT_SYSTEM) -> Self:
+        """`model` is a folder from `dopline train`. Without one, the shipped model is used."""
+        verifier = cls(read_model(SHIPPED_MODEL if model is None else Path(model), system))
+        verifier._warm_up()
+        return verifier
+
+    def hear(self, samples: Samples, prompt: str) -> Answer:
+        """Check one turn against the digits that were asked for, and take from it what scoring needs."""
+        return next(self.hear_each(samples, [prompt]))
+
+    def hear_each(self, samples: Samples, prompts: Sequence[str]) -> Iterator[Answer]:
+        """As `hear` for each prompt. Answers with the same segmentation share one observation."""
+        hearing = self.model.recogniser.listen(samples)
+        observations: dict[bytes, Arrays] = {}
+        for prompt in prompts:
+            answer = hearing.answer(prompt)
+            if (key := answer.states.tobytes()) not in observations:
+                observations[key] = self.model.system.observe(samples, answer.states)
+            yield replace(answer, observation=observations[key])
+
+    def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
+        """`adaptations` are words from later calls, oldest first."""
+        if (digits := sum(len(take.digits) for take in takes)) < FEWEST_ENROLMENT_DIGITS:
+            raise InputError(f"{digits} digits are too few to enrol from: give {FEWEST_ENROLMENT_DIGITS}, or better 50")
+        arrays = self.model.system.enrol([self._align(take, number) for number, take in enumerate(takes, 1)])
+        return self.adapt(Voiceprint(self.model_id, arrays), adaptations)
+
+    def adapt(self, voiceprint: Voiceprint, takes: Sequence[Take]) -> Voiceprint:
+        """The voiceprint moved, by a bounded amount, towards words from confident accepts."""
+        system, arrays = self.model.system, self._own(voiceprint)
+        call: list[Arrays] = []
+        digits = 0
+        for number, take in enumerate(takes, 1):
+            answer = self.hear(take.samples, take.digits)
+            if answer.heard == take.digits:
+                call.append(answer.observation)
+                digits += len(take.digits)
+            if call and (digits >= _DIGITS_PER_ADAPTATION or number == len(takes)):
+                arrays, call, digits = system.adapt(arrays, system.measure(call)), [], 0
+        return Voiceprint(self.model_id, arrays)
+
+    def measure(self, answers: Sequence[Answer]) -> Evidence:
+        statistics = self.model.system.measure([answer.observation for answer in answers])
+        return Evidence(self.model_id, {**statistics, "digits": np.array(sum(len(each.words) for each in answers))})
+
+    def score(self, voiceprint: Voiceprint, evidence: Evidence) -> float:
+        """The natural log of how much likelier the attempt is from the holder than from an impostor of their sex."""
+        raw = self.model.system.score(self._own(voiceprint), self._own(evidence))
+        return float(self.model.calibration.ratio(raw, evidence.arrays["digits"]))
+
+    def digit_scores(self, voiceprint: Voiceprint, answers: Sequence[Answer]) -> list[float]:
+        """Each word's score as if it were the only one. For display: they do not add up to the attempt's."""
+        scores = []
+        for answer in answers:
+            for word in answer.words:
+                alone = answer if len(answer.words) == 1 else self._only(answer, word)
+                scores.append(self.score(voiceprint, self.measure([alone])))
+        return scores
+
+    def decide(self, score: float, digits: int, point: OperatingPoint) -> Decision:
+        if not math.isfinite(score):
+            return Decision.REJECT
+        if digits < point.min_digits:
+            return Decision.UNSURE
+        threshold = self.model.calibration.threshold(point)
+        if score >= threshold:
+            return Decision.ACCEPT
+        return Decision.REJECT if digits >= point.max_digits or score < _HOPELESS else Decision.UNSURE
+
+    def is_confident(self, score: float, digits: int, point: OperatingPoint) -> bool:
+        """Sure enough to learn from. A lenient policy does not make it easier."""
+        rate = min(point.false_accept_rate, OperatingPoint.false_accept_rate) * _CONFIDENCE
+        strict = replace(point, false_accept_rate=max(rate, LOWEST_FALSE_ACCEPT_RATE))
+        return self.decide(score, digits, strict) is Decision.ACCEPT
+
+    def _only(self, answer: Answer, word: Word) -> Answer:
+        states = np.full_like(answer.states, -1)
+        states[word.frames] = answer.states[word.frames]
+        return replace(answer, words=(word,), observation=self.model.system.observe(answer.samples, states))
+
+    def _align(self, take: Take, number: int) -> tuple[Samples, Indices]:
+        try:
+            return take.samples, self.model.recogniser.listen(take.samples).align(take.digits)
+        except InputError as error:
+            raise UnusableTake(number, str(error)) from error
+
+    def _own(self, derived: Voiceprint | Evidence) -> Arrays:
+        if derived.model_id != self.model_id:
+            raise InputError(
+                f"the {type(derived).__name__.lower()} is from model {derived.model_id}, not {self.model_id}"
+            )
+        return derived.arrays
+
+    def _warm_up(self) -> None:
+        """Loads the compiled code now, so that the first caller does not wait for it."""
+        noise = np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE // 2).astype(np.float32)
+        states = np.zeros_like(self.hear(noise, "0").states)
+        self.model.system.measure([self.model.system.observe(noise, states)])
+
+
+class UnusableTake(InputError):
+    def __init__(self, number: int, cause: str) -> None:
+        super().__init__(f"take {number} cannot be used: {cause}")
+        self.number, self.cause = number, cause

@@ -1,0 +1,96 @@
+"""A model's folder: `model.json`, the recogniser's `acoustic.onnx`, and one `SYSTEM.npz` for each scoring system."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verifier.acoustic import AcousticModel
+from verifier.calibration import Calibration
+from verifier.errors import InputError
+from verifier.recogniser import BuiltInRecogniser
+from verifier.system import System, system_loader
+from verifier.vocabulary import Vocabulary
+
+SHIPPED_MODEL = Path(__file__).parent / "models" / "english"
+FORMAT = 1
+_MANIFEST, _ACOUSTIC = "model.json", "acoustic.onnx"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    id: str  # changes whenever voiceprints must be rebuilt
+    recogniser: BuiltInRecogniser
+    system: System
+    calibration: Calibration
+
+
+def read_model(folder: Path, system: str) -> Model:
+    load = system_loader(system)
+    recogniser = read_recogniser(folder)
+    path = folder / f"{system}.npz"
+    if not path.is_file():
+        raise InputError(f"{folder}: has no {system!r} system; make one with `dopline train --system {system}`")
+    stored = path.read_bytes()
+    try:
+        arrays = dict(np.load(io.BytesIO(stored), allow_pickle=False))
+        calibration = Calibration(arrays.pop("calibration_weights"), arrays.pop("calibration_tails"))
+        trained_with = str(arrays.pop("recogniser"))
+        loaded = load(arrays)
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: damaged, or not a model ({error})") from error
+    if trained_with != _digest(recogniser.acoustic.onnx):
+        raise InputError(f"{path}: was trained with another {_ACOUSTIC}; train it again")
+    return Model(f"{system}-{_digest(stored)}", recogniser, loaded, calibration)
+
+
+def read_recogniser(folder: Path) -> BuiltInRecogniser:
+    if not (folder / _MANIFEST).is_file():
+        raise InputError(f"{folder}: is not a model's folder, since it has no {_MANIFEST}")
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"it has format {manifest['format']}, and this release reads {FORMAT}")
+        onnx = (folder / _ACOUSTIC).read_bytes()
+        if _digest(onnx) != manifest["acoustic"]:
+            raise ValueError(f"{_ACOUSTIC} is damaged or belongs to another model")
+        return BuiltInRecogniser(AcousticModel(onnx), Vocabulary(manifest["aliases"]))
+    except (ValueError, KeyError, TypeError, OSError) as error:
+        raise InputError(f"{folder}: cannot be read as a model: {error}") from error
+
+
+def write_recogniser(folder: Path, recogniser: BuiltInRecogniser) -> None:
+    onnx = recogniser.acoustic.onnx
+    manifest = {"format": FORMAT, "aliases": recogniser.vocabulary.aliases, "acoustic": _digest(onnx)}
+    _replace(folder / _ACOUSTIC, onnx)
+    _replace(folder / _MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
+
+
+def write_system(folder: Path, name: str, system: System, calibration: Calibration) -> None:
+    """Add a system to a folder that holds the recogniser it was trained with."""
+    arrays: dict[str, Any] = {
+        **system.arrays,
+        "calibration_weights": calibration.weights,
+        "calibration_tails": calibration.tails,
+        "recogniser": _digest((folder / _ACOUSTIC).read_bytes()),
+    }
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    _replace(folder / f"{name}.npz", buffer.getvalue())
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.write_bytes(data)
+    partial.replace(path)

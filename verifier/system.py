@@ -1,0 +1,65 @@
+"""What every scoring system offers, and which ones there are."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verifier.audio import Samples
+from verifier.derived import Arrays
+from verifier.errors import InputError
+from verifier.hmm import Indices
+
+if TYPE_CHECKING:
+    from verifier.training.corpus import Utterance
+
+DEFAULT_SYSTEM = "dop"
+# A system's name: its module, which has `load(arrays) -> System`, and the module with its `Trainer`.
+SYSTEMS = {
+    "dop": ("verifier.dop.system", "verifier.dop.training"),
+}
+
+
+class System(Protocol):
+    arrays: Arrays  # everything that training learnt
+
+    def observe(self, samples: Samples, states: Indices) -> Arrays:
+        """The features of one turn, as it arrives. `states` is the front end's segmentation."""
+
+    def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
+        """A voiceprint's arrays."""
+
+    def adapt(self, voiceprint: Arrays, statistics: Arrays) -> Arrays:
+        """The voiceprint moved towards one call. No number of calls may outweigh the enrolment."""
+
+    def measure(self, observations: Sequence[Arrays]) -> Arrays:
+        """An attempt's statistics, which hold all that `score` needs."""
+
+    def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
+        """Higher is more like the voiceprint. Not calibrated."""
+
+    def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[NDArray[np.float32]]:
+        """For each turn, a log likelihood ratio at each frame that it scored. For display only."""
+
+
+class Trainer(Protocol):
+    """Made from (utterances, noises, seed), when it does the work that all fits share."""
+
+    def fit(self, without: frozenset[str]) -> System:
+        """A system that has not heard the speakers in `without`."""
+
+
+def _modules(name: str) -> tuple[str, str]:
+    if name not in SYSTEMS:
+        raise InputError(f"there is no system {name!r}; choose from {', '.join(SYSTEMS)}")
+    return SYSTEMS[name]
+
+
+def system_loader(name: str) -> Callable[[Arrays], System]:
+    return cast(Callable[[Arrays], System], importlib.import_module(_modules(name)[0]).load)
+
+
+def system_trainer(name: str, utterances: Sequence["Utterance"], noises: Sequence[Samples], seed: int) -> Trainer:
+    return cast(Trainer, importlib.import_module(_modules(name)[1]).Trainer(utterances, noises, seed))

@@ -1,0 +1,50 @@
+"""Fits a calibration to the scores of speakers that the system had not heard."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from verifier.calibration import LOOKS, Calibration, terms
+from verifier.training.rehearsal import Trials
+
+Scores = NDArray[np.float64]
+_TAIL_RATES = np.geomspace(0.1, 0.003, 12)
+
+
+def fit_calibration(trials: Sequence[Trials]) -> Calibration:
+    genuine = np.concatenate([each.scores for each in trials if each.account == each.speaker])
+    impostor = np.concatenate([each.scores for each in closer_impostors(trials)])
+    weights = fit_logistic(terms(genuine, LOOKS).reshape(-1, 4), terms(impostor, LOOKS).reshape(-1, 4))
+    ratios = terms(impostor, LOOKS) @ weights
+    tails = np.zeros((len(LOOKS), len(LOOKS), 2))
+    for first in range(len(LOOKS)):
+        best = np.maximum.accumulate(ratios[:, first:], axis=1)
+        deviations, means = np.polyfit(-special.ndtri(_TAIL_RATES), np.quantile(best, 1 - _TAIL_RATES, axis=0), 1)
+        tails[first, first:] = np.stack([means, deviations], axis=1)
+    return Calibration(weights, tails)
+
+
+def closer_impostors(trials: Sequence[Trials]) -> list[Trials]:
+    """The half of the impostors most like each account. A real one picks a victim of their own sex, at the least."""
+    by_account = defaultdict(list)
+    for each in trials:
+        if each.account != each.speaker:
+            by_account[each.account].append(each)
+    ranked = (sorted(own, key=lambda each: float(each.scores.mean())) for own in by_account.values())
+    return [each for own in ranked for each in own[len(own) // 2 :]]
+
+
+def fit_logistic(genuine: Scores, impostor: Scores) -> Scores:
+    """Weights that turn (trials, terms) into log likelihood ratios. They stay finite when the sides never overlap."""
+    scale = np.sqrt(np.square(np.concatenate([genuine, impostor])).mean(axis=0))
+    sides = (genuine / scale, -impostor / scale)
+
+    def cost(weights: Scores) -> tuple[float, Scores]:
+        loss = sum(np.logaddexp(0, -side @ weights).mean() for side in sides)
+        slope = sum(-special.expit(-side @ weights) @ side / len(side) for side in sides)
+        return float(loss + 1e-5 * weights @ weights), slope + 2e-5 * weights
+
+    return np.asarray(optimize.minimize(cost, np.zeros(len(scale)), jac=True, method="BFGS").x / scale)

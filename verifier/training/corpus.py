@@ -1,0 +1,102 @@
+"""Training recordings, and their alignments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soxr
+
+from verifier.answer import DIGITS
+from verifier.audio import SAMPLE_RATE, Samples
+from verifier.channel import Line
+from verifier.features import FRAMING, Frames
+from verifier.hmm import Indices
+from verifier.tables import Row, read_table
+from verifier.vocabulary import STATES_PER_WORD, Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Utterance:
+    speaker: str
+    samples: Samples = field(repr=False)
+    words: tuple[int, ...]
+    states: Indices = field(repr=False)  # (frames,)
+    spans: Indices = field(repr=False)  # (words, 2): each word's first frame, and the one after its last
+
+    @property
+    def source(self) -> str:
+        return source_of(self.speaker)
+
+    @property
+    def take(self) -> tuple[Samples, Indices]:
+        """As a scoring system is given it: with -1 for the state of each frame outside the words."""
+        edges = np.zeros(len(self.states) + 1, int)
+        np.add.at(edges, self.spans, [1, -1])
+        return self.samples, np.where(np.cumsum(edges[:-1]) > 0, self.states, np.int32(-1))
+
+    def carried(self, line: Line, rng: np.random.Generator) -> Self:
+        return replace(self, samples=line.carry(self.samples, rng))
+
+    def aligned(self, scores: Frames, vocabulary: Vocabulary) -> Self:
+        grammar = vocabulary.sequence([[word] for word in self.words], [vocabulary.silence])
+        path = grammar.network.decode(scores)
+        spoken = np.array(grammar.words)[path.units] != vocabulary.silence
+        return replace(self, states=path.states, spans=np.stack([path.bounds[:-1], path.bounds[1:]], 1)[spoken])
+
+    def part(self, first: int, count: int, margin: int = 20) -> Self:
+        """`count` words from the `first`, with up to `margin` frames of the silence around them."""
+        last = min(first + count, len(self.words)) - 1
+        start = max(self.spans[first, 0] - margin, self.spans[first - 1, 1] if first else 0)
+        limit = self.spans[last + 1, 0] if last + 1 < len(self.words) else len(self.states)
+        end = min(self.spans[last, 1] + margin, limit)
+        return replace(
+            self,
+            samples=self.samples[start * FRAMING.hop : end * FRAMING.hop],
+            words=self.words[first : last + 1],
+            states=self.states[start:end],
+            spans=self.spans[first : last + 1] - start,
+        )
+
+    def at_speed(self, speed: float) -> Self:
+        """As if from a smaller, quicker speaker (above 1) or a larger, slower one."""
+        if speed == 1:
+            return self
+        samples = soxr.resample(self.samples, SAMPLE_RATE * speed, SAMPLE_RATE, "MQ")
+        originals = ((np.arange(len(samples) // FRAMING.hop) + 0.5) * speed).astype(int)
+        spans = np.searchsorted(originals, self.spans).astype(np.int32)
+        return replace(self, samples=samples, states=self.states.take(originals, mode="clip"), spans=spans)
+
+
+def source_of(speaker: str) -> str:
+    """Speakers named "set-someone" are grouped by set."""
+    return speaker.partition("-")[0] if "-" in speaker else ""
+
+
+def join(parts: Sequence[Utterance]) -> Utterance:
+    starts = np.cumsum([0, *(len(part.states) for part in parts)], dtype=np.int32)
+    return Utterance(
+        parts[0].speaker,
+        np.concatenate([part.samples[: len(part.states) * FRAMING.hop] for part in parts]),
+        tuple(word for part in parts for word in part.words),
+        np.concatenate([part.states for part in parts]),
+        np.concatenate([part.spans + start for part, start in zip(parts, starts, strict=False)]),
+    )
+
+
+def read_corpus(tables: Sequence[Path], vocabulary: Vocabulary, spellings: Mapping[str, int]) -> list[Utterance]:
+    """Rows hold `digits`, or `text` in which numerals and `spellings` are digits and all else is other speech."""
+    known = {digit: word for word, digit in enumerate(DIGITS)} | dict(spellings)
+    return [_utterance(row, vocabulary, known) for table in tables for row in read_table(table, ["speaker", "path"])]
+
+
+def _utterance(row: Row, vocabulary: Vocabulary, known: Mapping[str, int]) -> Utterance:
+    tokens = row.get("text").lower().split() or list(row.digits())
+    samples = row.samples()
+    frames = len(samples) // FRAMING.hop
+    if frames < STATES_PER_WORD * len(tokens):
+        raise row.error(f"{frames * FRAMING.step:.2f} s is too short to hold {len(tokens)} words")
+    words = tuple(known.get(token, vocabulary.other) for token in tokens)
+    unaligned = np.full(frames, vocabulary.silence_state, np.int32)
+    return Utterance(row.text("speaker"), samples, words, unaligned, np.zeros((0, 2), np.int32))

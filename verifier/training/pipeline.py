@@ -1,0 +1,98 @@
+"""From tables of recordings to a model's folder."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from verifier.answer import DIGITS
+from verifier.audio import Samples
+from verifier.calibration import LOOKS, Calibration
+from verifier.errors import InputError
+from verifier.model import read_recogniser, write_recogniser, write_system
+from verifier.recogniser import BuiltInRecogniser
+from verifier.system import DEFAULT_SYSTEM, Trainer, system_loader, system_trainer
+from verifier.training.calibrate import fit_calibration
+from verifier.training.corpus import Utterance, read_corpus, source_of
+from verifier.training.recogniser import realign, train_recogniser
+from verifier.training.rehearsal import Trials, cross_validate, rehearse, split_speakers
+from verifier.training.speakers import WORDS_TO_BE_A_CALLER, callers, digit_speech, held_out, word_count
+from verifier.vocabulary import Vocabulary
+
+_STEPS_PER_WORD, _FEWEST_STEPS, _MOST_STEPS = 1.5, 2000, 16_000
+_FOLDS, _REPEATS, _CALLS_EACH = 3, 2, 12
+_FEWEST_CALLERS, _MOST_CALLERS = 2 * _FOLDS, 120
+_FEWEST_TAKES = 20
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tables: Sequence[Path]
+    system: str = DEFAULT_SYSTEM
+    noises: Sequence[Samples] = ()
+    aliases: Sequence[tuple[str, Sequence[str]]] = field(default_factory=tuple)  # a digit, and one word's spellings
+    recogniser: Path | None = None  # a model whose recogniser to reuse
+    steps: int | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    recogniser: BuiltInRecogniser
+    utterances: list[Utterance]
+    calibration: Calibration
+    trials: list[Trials]  # of callers that the system had not heard, at each of LOOKS
+
+
+def train(recipe: Recipe, folder: Path) -> Trained:
+    system_loader(recipe.system)
+    reused = read_recogniser(recipe.recogniser) if recipe.recogniser else None
+    vocabulary = reused.vocabulary if reused else Vocabulary("".join(digit for digit, _ in recipe.aliases))
+    utterances = read_corpus(recipe.tables, vocabulary, _spellings(recipe, vocabulary))
+    _check_amount(utterances, None if reused else recipe)
+    folder.mkdir(parents=True, exist_ok=True)
+    unheard = held_out(utterances)
+    lessons = [utterance for utterance in utterances if utterance.speaker not in unheard]
+    steps = recipe.steps or int(np.clip(_STEPS_PER_WORD * word_count(lessons), _FEWEST_STEPS, _MOST_STEPS))
+    recogniser = reused or train_recogniser(lessons, vocabulary, recipe.noises, steps, recipe.seed)
+    utterances = realign(utterances, recogniser)
+    trainer = system_trainer(recipe.system, utterances, recipe.noises, recipe.seed)
+    trials = _unheard_trials(trainer, callers(utterances), recogniser, recipe)
+    calibration, system = fit_calibration(trials), trainer.fit(frozenset())
+    write_recogniser(folder, recogniser)
+    write_system(folder, recipe.system, system, calibration)
+    return Trained(recogniser, utterances, calibration, trials)
+
+
+def _spellings(recipe: Recipe, vocabulary: Vocabulary) -> dict[str, int]:
+    if recipe.aliases and "".join(digit for digit, _ in recipe.aliases) != vocabulary.aliases:
+        raise InputError(f"{recipe.recogniser}: its recogniser was trained with other aliases than these")
+    return {name: word for word, (_, names) in enumerate(recipe.aliases, len(DIGITS)) for name in names}
+
+
+def _check_amount(utterances: Sequence[Utterance], recogniser_recipe: Recipe | None) -> None:
+    most = max(Counter(map(source_of, callers(utterances))).values(), default=0)
+    if most < _FEWEST_CALLERS:
+        raise InputError(
+            f"too little speech: calibration needs {_FEWEST_CALLERS} speakers from one source who each say "
+            f"{WORDS_TO_BE_A_CALLER} digits or more, and there are {most}. A good model needs about 40"
+        )
+    takes = Counter(word for own in digit_speech(utterances).values() for each in own for word in each.words)
+    names = list(DIGITS)
+    if recogniser_recipe:
+        takes = Counter(word for utterance in utterances for word in utterance.words)
+        names += [spellings[0] for _, spellings in recogniser_recipe.aliases]
+    if scarce := [name for word, name in enumerate(names) if takes[word] < _FEWEST_TAKES]:
+        raise InputError(f"too little speech: fewer than {_FEWEST_TAKES} takes of {', '.join(scarce)}")
+
+
+def _unheard_trials(
+    trainer: Trainer, speech: Mapping[str, Sequence[Utterance]], recogniser: BuiltInRecogniser, recipe: Recipe
+) -> list[Trials]:
+    rng = np.random.default_rng(recipe.seed)
+    names = [str(name) for name in rng.permutation(sorted(speech))[:_MOST_CALLERS]]
+    rehearsed = rehearse({name: speech[name] for name in names}, recogniser, recipe.noises, rng, _CALLS_EACH)
+    groups = [group for _ in range(_REPEATS) for group in split_speakers(names, _FOLDS, rng)]
+    return list(cross_validate(trainer, rehearsed, groups, LOOKS))

@@ -1,0 +1,94 @@
+"""Enrolments and calls made from training speakers' words, and their scores under systems that never heard them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verifier.audio import Samples
+from verifier.channel import LineKind
+from verifier.decision import MOST_DIGITS
+from verifier.recogniser import BuiltInRecogniser
+from verifier.system import System, Trainer
+from verifier.training.corpus import Utterance, join, source_of
+from verifier.training.progress import progress
+from verifier.training.speakers import single_words
+
+OTHER_LINE = LineKind((0.1, 0.5), (12, 30), 4, ("ulaw", "alaw", "gsm", "gsm", "opus"), (0, 0.03))
+_ENROLMENT_WORDS = 45
+_SAME_LINE_EVERY = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    speech: Utterance
+    other_line: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Caller:
+    enrolment: Utterance
+    calls: list[Call]
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """One speaker's calls against one speaker's voiceprint."""
+
+    account: str
+    speaker: str
+    other_line: NDArray[np.bool_]  # (calls,)
+    scores: NDArray[np.float64]  # (calls, looks), not calibrated
+
+
+def rehearse(
+    speech: Mapping[str, Sequence[Utterance]],
+    recogniser: BuiltInRecogniser,
+    noises: Sequence[Samples],
+    rng: np.random.Generator,
+    calls: int,
+    digits: int = MOST_DIGITS,
+) -> dict[str, Caller]:
+    """Each speaker's first words enrol them. Their calls are random draws from the rest, most on a new line."""
+    callers = {}
+    for name in progress(sorted(speech), "calls"):
+        words = single_words(speech[name])
+        split = min(_ENROLMENT_WORDS, len(words) - MOST_DIGITS)
+        callers[name] = Caller(join(words[:split]), [])
+        for number in range(calls):
+            said = join([words[split + i] for i in rng.permutation(len(words) - split)[:digits]])
+            other_line = number % _SAME_LINE_EVERY != 0
+            if other_line:
+                said = said.carried(OTHER_LINE.draw(rng, noises), rng)
+            aligned = said.aligned(recogniser.state_scores(said.samples), recogniser.vocabulary)
+            callers[name].calls.append(Call(aligned, other_line))
+    return callers
+
+
+def split_speakers(names: Sequence[str], folds: int, rng: np.random.Generator) -> list[frozenset[str]]:
+    """Random groups, with each source spread evenly among them."""
+    order = sorted((names[i] for i in rng.permutation(len(names))), key=source_of)
+    return [frozenset(order[fold::folds]) for fold in range(folds)]
+
+
+def cross_validate(
+    trainer: Trainer, callers: Mapping[str, Caller], groups: Sequence[frozenset[str]], looks: Sequence[int]
+) -> Iterator[Trials]:
+    for group in progress(groups, "folds"):
+        yield from score_callers(trainer.fit(group), {name: callers[name] for name in sorted(group)}, looks)
+
+
+def score_callers(system: System, callers: Mapping[str, Caller], looks: Sequence[int]) -> Iterator[Trials]:
+    """Every call against the voiceprints from its own source, after each number of digits in `looks`."""
+    voiceprints = {name: system.enrol([caller.enrolment.take]) for name, caller in callers.items()}
+    for speaker, caller in callers.items():
+        attempts = []
+        for call in caller.calls:
+            words = [system.observe(*call.speech.part(i, 1, margin=3).take) for i in range(max(looks))]
+            attempts.append([system.measure(words[:count]) for count in looks])
+        other_line = np.array([call.other_line for call in caller.calls])
+        for account, voiceprint in voiceprints.items():
+            if source_of(account) == source_of(speaker):
+                scores = [[system.score(voiceprint, look) for look in attempt] for attempt in attempts]
+                yield Trials(account, speaker, other_line, np.array(scores))

@@ -1,0 +1,116 @@
+"""Scores recorded trials, by the code that scores calls."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from verifier.answer import Answer, Check, Take
+from verifier.decision import OperatingPoint
+from verifier.derived import Evidence, Voiceprint
+from verifier.engine import UnusableTake, Verifier
+from verifier.errors import InputError
+from verifier.tables import Recording, Row, read_table, write_table
+
+_COLUMNS = ("account", "path", "digits")
+_ADDED = ("score", "heard", "decision")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoredTrial:
+    trial: Row
+    score: float | None  # rates the voice, whatever was said; None without speech
+    heard: str
+    decision: str  # accept, unsure, reject, wrong-digits or no-speech
+
+
+def score_trials(
+    enrol: str | PathLike[str],
+    trials: str | PathLike[str],
+    verifier: Verifier | None = None,
+    point: OperatingPoint | None = None,
+) -> list[ScoredTrial]:
+    """In the order of the table. Each recording is read and measured once, however many trials use it."""
+    enrolments: dict[str, list[Row]] = defaultdict(list)
+    for row in read_table(Path(enrol), _COLUMNS):
+        enrolments[row.text("account")].append(row)
+    rows = read_table(Path(trials), _COLUMNS)
+    by_recording: dict[Recording, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.text("account") not in enrolments:
+            raise row.error(f"account {row.text('account')!r} is not in {enrol}")
+        row.digits()
+        by_recording[row.recording()].append(row)
+    verifier = verifier or Verifier.load()
+    voiceprints = {account: _enrol(verifier, own) for account, own in enrolments.items()}
+    scored = {
+        result.trial.line: result
+        for sharing in by_recording.values()
+        for result in _score_recording(verifier, voiceprints, sharing, point or OperatingPoint())
+    }
+    return [scored[row.line] for row in rows]
+
+
+def write_scores(path: str | PathLike[str], results: Sequence[ScoredTrial]) -> None:
+    """Each trial's own columns, then score, heard and decision."""
+    kept = [name for name in results[0].trial.headings if name.lower() not in _ADDED]
+    rows = (
+        [
+            *(each.trial.cells[name.lower()] for name in kept),
+            "" if each.score is None else round(each.score, 4),
+            " ".join(each.heard),
+            each.decision,
+        ]
+        for each in results
+    )
+    write_table(Path(path), [*kept, *_ADDED], rows)
+
+
+def refusal(answer: Answer) -> str | None:
+    """The decision on an answer that fails the digit check."""
+    if answer.check is Check.MATCH:
+        return None
+    return "no-speech" if answer.check is Check.NO_SPEECH else "wrong-digits"
+
+
+def _enrol(verifier: Verifier, rows: Sequence[Row]) -> Voiceprint:
+    takes = [Take(row.samples(), row.digits()) for row in rows]
+    for row, take in zip(rows, takes, strict=True):
+        could_have_lost_zeros = len(take.digits) > 1 and row.get("digits").isdecimal()
+        if could_have_lost_zeros and (doubt := row.lost_zeros(verifier.hear(take.samples, take.digits).heard)):
+            log.warning("%s", doubt)
+    try:
+        return verifier.enrol(takes)
+    except UnusableTake as error:
+        raise rows[error.number - 1].error(f"cannot enrol from this recording: {error.cause}") from error
+    except InputError as error:
+        raise rows[0].error(f"account {rows[0].text('account')!r}: {error}") from error
+
+
+def _score_recording(
+    verifier: Verifier, voiceprints: Mapping[str, Voiceprint], rows: Sequence[Row], point: OperatingPoint
+) -> Iterator[ScoredTrial]:
+    by_prompt: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_prompt[row.digits()].append(row)
+    samples = rows[0].samples()
+    try:
+        answers = list(verifier.hear_each(samples, list(by_prompt)))
+    except InputError as error:
+        raise rows[0].error(str(error)) from error
+    measured: dict[int, Evidence] = {}
+    for answer, prompted in zip(answers, by_prompt.values(), strict=True):
+        if answer.check is Check.NO_SPEECH:
+            yield from (ScoredTrial(row, None, "", "no-speech") for row in prompted)
+            continue
+        if doubt := prompted[0].lost_zeros(answer.heard):
+            log.warning("%s", doubt)
+        if id(answer.observation) not in measured:
+            measured[id(answer.observation)] = verifier.measure([answer])
+        for row in prompted:
+            score = verifier.score(voiceprints[row.text("account")], measured[id(answer.observation)])
+            decision = refusal(answer) or verifier.decide(score, len(answer.words), point).value
+            yield ScoredTrial(row, score, answer.heard, decision)
