@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from verifier.engine import Verifier
 
 from ivr.echo import LONGEST_DELAY, remove_echo
 from ivr.events import JobDone, JobFailed
@@ -17,6 +16,7 @@ from verifier.answer import Answer, Take
 from verifier.audio import SAMPLE_RATE, Seconds, from_pcm
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence
+from verifier.engine import Verifier
 
 log = logging.getLogger(__name__)
 T_co = TypeVar("T_co", covariant=True)

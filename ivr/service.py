@@ -6,8 +6,6 @@ import logging
 import signal
 import sys
 
-from verifier.engine import Verifier
-
 from ivr.config import Config
 from ivr.jobs import JobRunner
 from ivr.setup import open_store
@@ -15,6 +13,7 @@ from ivr.store import Store, StoreError
 from ivr.telephony.server import Server
 from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
+from verifier.engine import Verifier
 
 PURGE_INTERVAL: Seconds = 3600
 # After each socket call the loop waits this long for a busy job to give up the interpreter. Python's default is 5 ms.

@@ -6,7 +6,6 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from verifier.engine import Verifier
 
 from ivr.results import Outcome, Result
 from ivr.settings import CallSettings
@@ -15,6 +14,7 @@ from sim.memory import run_calls
 from sim.speakers import Repertoire, Speaker, lookalikes
 from sim.transport import Stage
 from verifier.decision import OperatingPoint
+from verifier.engine import Verifier
 
 # With no asking for more, a call uses the same words whatever the voiceprint, so the two runs differ in nothing else.
 _SIX_DIGITS = OperatingPoint(min_digits=6, max_digits=6)

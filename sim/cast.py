@@ -9,7 +9,6 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from verifier.engine import Verifier
 
 from ivr.results import CallRequest
 from ivr.settings import CallSettings
@@ -22,6 +21,7 @@ from sim.speakers import Repertoire, Speaker
 from sim.transport import Stage
 from verifier.audio import Samples
 from verifier.channel import LineKind
+from verifier.engine import Verifier
 from verifier.errors import InputError
 
 _FIRST_ACCOUNT = 1001

@@ -1,11 +1,9 @@
 """The named lines that simulated callers ring on."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from verifier.audio import Decibels, Samples, Seconds, read_audio
+from verifier.audio import Decibels, Seconds
 from verifier.channel import Line, LineKind
-from verifier.errors import InputError
 
 _G711 = ("ulaw", "alaw")
 
@@ -34,14 +32,3 @@ class Echo:
     delay: Seconds
     loss: Decibels
     path: Line
-
-
-def read_noises(folder: Path) -> list[Samples]:
-    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".wav", ".flac"))
-    if not paths:
-        raise InputError(f"{folder}: holds no WAV or FLAC files")
-    noises = [read_audio(path) for path in paths]
-    for path, noise in zip(paths, noises, strict=True):
-        if not noise.any():
-            raise InputError(f"{path}: is silent")
-    return noises

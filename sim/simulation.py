@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from verifier.engine import Verifier
 
 from ivr.results import Outcome, Result
 from ivr.settings import CallSettings
@@ -17,6 +16,7 @@ from sim.speakers import Repertoire, lookalikes
 from sim.transport import Traffic
 from verifier.answer import DIGITS
 from verifier.audio import Seconds
+from verifier.engine import Verifier
 
 TRANSPORTS = ("memory", "audiosocket", "asterisk")
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from verifier.engine import Verifier
-
 from ivr.settings import CallSettings
 from ivr.store import Store
 from prompts.catalogue import PromptSet
+from verifier.engine import Verifier
 
 
 @dataclass(frozen=True)

@@ -1,40 +1,42 @@
 import argparse
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
-from verifier.engine import Verifier
 
+from dopline.options import add_model, add_noise, add_system, between
 from sim.adaptation import IMPOSTOR_RUN, compare_adaptation
 from sim.cast import Cast
-from sim.lines import LINES, read_noises
+from sim.lines import LINES
 from sim.simulation import TRANSPORTS, Simulation
 from sim.speakers import read_speakers
+from verifier.audio import read_noises
+from verifier.engine import Verifier
 from verifier.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("words", type=Path, metavar="WORDS.csv", help="columns: speaker, path, digits, use (enrol or test), start, end")
-    add("--calls", type=_between(1, 10_000_000), default=100, metavar="N", help="half by impostors (default: 100)")
-    add("--concurrent", type=_between(1, 5000), default=1, metavar="N", help="calls at once (default: 1)")
+    add("--calls", type=between(1, 10_000_000), default=100, metavar="N", help="half by impostors (default: 100)")
+    add("--concurrent", type=between(1, 5000), default=1, metavar="N", help="calls at once (default: 1)")
     add("--via", choices=TRANSPORTS, default="memory", help="all but memory run in real time (default: memory)")
     add("--line", choices=LINES, default="clean", help="the kind of line that each call draws from (default: clean)")
-    add("--noise", type=Path, metavar="DIR", help="WAV or FLAC recordings to use instead of synthetic noise")
+    add_noise(parser)
     add("--echo", action="store_true", help="send the prompts back down every line")
     add("--no-reuse", action="store_true", help="say no word twice, and keep adaptation and lockouts between calls")
     add(
         "--adaptation",
-        type=_between(1, 100),
+        type=between(1, 100),
         nargs="?",
         const=1,
         metavar="ROUNDS",
         help="compare adaptation on and off",
     )
-    add("--model", type=Path, metavar="DIR", help="a model from `dopline train` (default: the shipped one)")
-    add("--seed", type=_between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
+    add_model(parser)
+    add_system(parser)
+    add("--seed", type=between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
     add("--json", action="store_true", help="print one JSON object")
 
 
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     if args.noise and not LINES[args.line].signal_to_noise:
         raise InputError(f"the {args.line} line has no noise; choose another --line, or leave out --noise")
     cast = Cast(read_speakers(args.words), LINES[args.line], read_noises(args.noise) if args.noise else (), args.echo)
-    verifier = Verifier.load(args.model)
+    verifier = Verifier.load(args.model, args.system)
     with threadpool_limits(1):
         if args.adaptation:
             summary = compare_adaptation(cast, verifier, args.adaptation, args.seed)
@@ -55,15 +57,6 @@ def run(args: argparse.Namespace) -> int:
     describe = _describe_adaptation if args.adaptation else _describe_calls
     print(json.dumps(summary) if args.json else "\n".join(describe(summary)))
     return 0
-
-
-def _between(low: int, high: int) -> Callable[[str], int]:
-    def whole_number(text: str) -> int:
-        if not (text.isdecimal() and low <= int(text) <= high):
-            raise argparse.ArgumentTypeError(f"must be a whole number from {low} to {high}, not {text!r}")
-        return int(text)
-
-    return whole_number
 
 
 def _share(side: dict[str, Any]) -> str:

@@ -26,6 +26,8 @@ class Enroller(Protocol):
 
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint: ...
 
+    def adapt(self, voiceprint: Voiceprint, takes: Sequence[Take]) -> Voiceprint: ...
+
 
 class CodeSpent(InputError):
     """Another call used the code first, or an operator replaced it."""
@@ -97,12 +99,15 @@ class Voices:
             owner = self._database.find(connection, voice.account)
             if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
                 return
-            enrolment, adaptations = _read_speech(connection, owner)
-        adaptations += takes
+            adaptations = [*unpack_takes(_read_part(connection, owner, "adaptation")), *takes]
+            stored = _read_part(connection, owner, "voiceprint")
+        # An operator has gone back to the enrolment, or another server has another model.
+        if not stored or (current := Voiceprint.from_bytes(stored)).model_id != verifier.model_id:
+            return
         while sum(len(take.digits) for take in adaptations) > ADAPTATION_WORDS:
             del adaptations[0]
         speech = pack_takes(adaptations)
-        voiceprint = verifier.enrol(enrolment, unpack_takes(speech))
+        voiceprint = verifier.adapt(current, takes)
         with self._database.writing() as connection:
             if self._replace(connection, owner, {"adaptation": speech, "voiceprint": voiceprint.to_bytes()}):
                 self._database.audit(connection, "adapted", owner.id)

@@ -1,0 +1,47 @@
+import argparse
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from ivr.results import Result
+from sim.cast import Cast
+from sim.demo import demo_calls
+from sim.lines import LINES
+from sim.speakers import SYNTHETIC_WORDS, read_speakers
+from sim.transcript import describe_call
+from verifier.audio import from_pcm, write_audio
+from verifier.engine import Verifier
+
+_SPEED = 12
+_TITLES = {
+    "enrolment": "{} enrols, on a landline",
+    "genuine": "{} rings again, on another line ({})",
+    "impostor": "{} claims the same account ({})",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", type=Path, nargs="?", metavar="WORDS.csv", help="real callers, as for `dopline sim`")
+    add("-o", "--output", type=Path, default=Path("dopline-demo"), metavar="DIR", help="(default: dopline-demo)")
+    add("--line", choices=LINES, default="mobile", help="for the two calls after the enrolment (default: mobile)")
+    add("--real-time", action="store_true", help=f"do not run the clock {_SPEED} times faster")
+
+
+def run(args: argparse.Namespace) -> int:
+    cast = Cast(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
+    args.output.mkdir(parents=True, exist_ok=True)
+    callers = f"recordings from {args.words}" if args.words else "synthetic voices (text-to-speech), not people"
+    pace = "in real time" if args.real_time else f"{_SPEED} times faster than real time"
+    print(f"Three calls to a real Dopline server over AudioSocket, {pace}.\nThe callers are {callers}.")
+    print("Scores above zero favour the account's holder, and those below favour an impostor.", flush=True)
+    failed = False
+    with threadpool_limits(1):
+        calls = demo_calls(cast, Verifier.load(), 1 if args.real_time else _SPEED)
+        for number, (name, speaker, caller) in enumerate(calls, 1):
+            path = args.output / f"{number}-{name}.wav"
+            write_audio(path, from_pcm(b"".join(caller.recording or [])))
+            print(f"\n{number}. {_TITLES[name].format(speaker.name, args.line)}")
+            print(*describe_call(caller), f"  Saved as {path}", sep="\n", flush=True)
+            failed |= caller.outcome is None or caller.outcome.result is Result.ERROR
+    return int(failed)

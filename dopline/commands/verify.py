@@ -1,0 +1,34 @@
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from dopline.options import add_channel, add_config, add_json
+from verifier.answer import Take
+from verifier.audio import read_audio
+
+NOT_ACCEPTED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("account", metavar="ACCOUNT")
+    parser.add_argument("recording", type=Path, metavar="FILE")
+    parser.add_argument(
+        "-d", "--digits", required=True, help='those that the speaker was asked for, such as "0 4 7 1 9 3"'
+    )
+    add_channel(parser)
+    add_config(parser)
+    add_json(parser)
+    parser.epilog = "Exits 0 only on accept. Anything else counts towards the account's lock, as a failed call does."
+
+
+def run(args: argparse.Namespace) -> int:
+    from dopline.installation import Installation
+
+    with Installation(args.config) as installation:
+        take = Take(read_audio(args.recording, channel=args.channel), args.digits)
+        verdict = installation.verify(args.account, take)
+    score = "" if verdict.score is None else f"  score {verdict.score:.1f}"
+    heard = f"  heard {' '.join(verdict.heard)}" if verdict.heard else ""
+    print(json.dumps(asdict(verdict)) if args.json else f"{verdict.decision}{score}{heard}")
+    return 0 if verdict else NOT_ACCEPTED

@@ -1,0 +1,52 @@
+"""An installation's accounts, for programs."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from ivr.config import CONFIG_NAME, read_config
+from ivr.recordings import Verdict, enrol_recordings, verify_recording
+from ivr.setup import open_store, set_up
+from ivr.store import Standing, check_account_name
+from verifier.answer import Take
+from verifier.engine import Verifier
+from verifier.errors import InputError
+
+
+class Installation:
+    """The store, model and policy that a configuration file names. It may be used while `dopline serve` runs."""
+
+    def __init__(self, config: str | os.PathLike[str] = CONFIG_NAME) -> None:
+        self.config = read_config(Path(config))
+        self.store = open_store(self.config)
+
+    @classmethod
+    def create(cls, folder: str | os.PathLike[str]) -> Self:
+        """As `dopline init FOLDER`: what is there already is kept."""
+        set_up(Path(folder, CONFIG_NAME))
+        return cls(Path(folder, CONFIG_NAME))
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        return Verifier.load(self.config.verifier.model, self.config.verifier.system)
+
+    def enrol(self, account: str, takes: Sequence[Take], *, consent: str = "", replace: bool = False) -> None:
+        """`consent` is the wording that the speaker agreed to. An enrolled account needs `replace`."""
+        if not replace and self.store.attempts.standing(check_account_name(account)) is not Standing.NOT_ENROLLED:
+            raise InputError(f"account {account!r} is enrolled already; to discard its voice, ask to replace it")
+        enrol_recordings(self.verifier, self.store, account, takes, consent)
+
+    def verify(self, account: str, take: Take) -> Verdict:
+        """`take.digits` are those that the speaker was asked for. Anything but an accept counts towards the lock."""
+        return verify_recording(self.verifier, self.store, account, take, self.config.call.operating_point)
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

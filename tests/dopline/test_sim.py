@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+from dopline.cli import main
+from sim.speakers import SYNTHETIC_WORDS
+
+SIM = ["sim", str(SYNTHETIC_WORDS)]
+
+
+def test_json_has_the_documented_keys(capsys):
+    assert main([*SIM, "--calls", "5", "--concurrent", "2", "--line", "landline", "--seed", "1", "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["verdict_ms_p99"] > 0
+    expected = {
+        "genuine": {"calls": 3, "verified": 3},
+        "impostor": {"calls": 2, "verified": 0},
+        "dropped": 0,
+        "digits_median": 6,
+        "late_frames_pct": 0,
+        "peak_concurrent": 2,
+    }
+    assert {key: summary[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [(["--calls", "2"], "1 of 1 verified"), (["--adaptation"], "moved by impostors: 0")]
+)
+def test_the_summary_is_readable(capsys, options, expected):
+    assert main([*SIM, *options]) == 0
+    assert expected in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("option", ["--calls=0", "--concurrent=many", "--line=fax", "--seed=-1"])
+def test_a_bad_option_is_named(capsys, option):
+    with pytest.raises(SystemExit):
+        main([*SIM, option])
+    assert f"argument {option.split('=')[0]}" in capsys.readouterr().err
+
+
+def test_a_noise_folder_must_hold_audio(capsys, tmp_path):
+    assert main([*SIM, "--line", "noisy", "--noise", str(tmp_path)]) == 2
+    assert "holds no WAV or FLAC" in capsys.readouterr().err

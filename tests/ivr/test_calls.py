@@ -1,0 +1,161 @@
+"""Whole calls, under the faults that people report of telephone systems."""
+
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+from ivr.playout import FRAME_BYTES, SILENCE
+from sim.speakers import Repertoire, lookalikes, silence
+from tests.scripted_session import prompts
+from tests.whole_calls import VOICES, enrolled, rewire, speakers_for, turns
+from verifier.answer import DIGITS
+from verifier.audio import SAMPLE_RATE, from_pcm, read_audio, to_pcm
+from verifier.channel import LineKind, synthetic_noise
+from verifier.tables import read_table
+
+TIME = np.arange(2400, dtype=np.float32) / SAMPLE_RATE
+NOISE = synthetic_noise(np.random.default_rng(3))
+SOUNDS = {
+    "key-tone": 0.2 * (np.sin(2 * np.pi * 770 * TIME) + np.sin(2 * np.pi * 1336 * TIME)),
+    "cough": 0.3 * NOISE[:2400] * np.exp(-TIME / 0.08),
+    "hum": 0.05 * sum(np.sin(2 * np.pi * 120 * n * TIME) / n**2 for n in range(1, 9)) * np.hanning(2400),
+    "bystander": from_pcm(prompts().recordings["error"])[::-1] / 4,
+}
+
+
+@pytest.fixture(scope="module", params=VOICES)
+def exchange(request, verifier):
+    with enrolled(verifier, speakers_for(request)) as exchange:
+        yield exchange
+
+
+def words_of(speaker):
+    return Repertoire(speaker.test, np.random.default_rng(0))
+
+
+def playing(caller, samples):
+    """Plays `samples` in a loop, whatever the prompts say."""
+    pcm = to_pcm(samples)
+    frames = cycle([pcm[at : at + FRAME_BYTES] for at in range(0, len(pcm) - FRAME_BYTES, FRAME_BYTES)])
+    return rewire(caller, lambda _: next(frames))
+
+
+def test_holders_are_verified_and_impostors_are_not(exchange):
+    exchange.assert_holders_get_through(lambda speaker: exchange.caller(speaker, line="mobile"))
+    for speaker in exchange.speakers:
+        assert exchange.ring(exchange.caller(speaker, lookalikes(speaker, exchange.speakers)[0])) == "rejected"
+
+
+def test_digits_may_be_asked_in_groups(exchange):
+    exchange.assert_holders_get_through(exchange.caller, group_size=3)
+
+
+def test_a_caller_may_pause_within_a_group(exchange):
+    def pausing(speaker):
+        words = words_of(speaker)
+        return exchange.caller(
+            speaker, say=lambda digits: np.concatenate([np.pad(words.say(d), (0, 9000)) for d in digits])
+        )
+
+    exchange.assert_holders_get_through(pausing, group_size=3)
+
+
+def test_a_caller_may_speak_over_the_prompt(exchange):
+    exchange.assert_holders_get_through(lambda speaker: exchange.caller(speaker, reaction=(-0.5, -0.3)))
+
+
+@pytest.mark.parametrize("milliseconds", [10, 20, 30, 40])
+def test_any_frame_size_gives_the_same_verdict(exchange, milliseconds):
+    waiting = bytearray()
+
+    def reframe(pcm):
+        waiting.extend(pcm)
+        whole = len(waiting) - len(waiting) % (16 * milliseconds)
+        pcm, waiting[:] = bytes(waiting[:whole]), waiting[whole:]
+        return pcm
+
+    usual, reframed = (exchange.caller(exchange.speakers[0], line="clean") for _ in range(2))
+    assert exchange.ring(usual) == exchange.ring(rewire(reframed, reframe)) == "verified"
+    assert turns(usual) == turns(reframed)
+    assert reframed.outcome.score == pytest.approx(usual.outcome.score, rel=0.05 if 20 % milliseconds else 0)
+
+
+def test_silence_suppression_sends_nothing_between_words(exchange):
+    exchange.assert_holders_get_through(
+        lambda speaker: rewire(exchange.caller(speaker, line="clean"), lambda pcm: b"" if pcm == SILENCE else pcm)
+    )
+
+
+def test_a_caller_gets_through_steady_noise(exchange):
+    exchange.assert_holders_get_through(
+        lambda speaker: exchange.caller(speaker, line=LineKind(signal_to_noise=(15, 15)))
+    )
+
+
+@pytest.mark.parametrize("exchange", ["real"], indirect=True)
+@pytest.mark.parametrize("name", ["train", "exercise-bike", "running-tap", "coffee-shop"])
+def test_noise_alone_is_no_digit_and_the_wait_is_capped(exchange, corpus, name):
+    noise = read_audio(corpus / "noise" / f"{name}.flac")
+    caller = playing(exchange.caller(exchange.speakers[0]), 0.05 * noise / noise.std())
+    assert exchange.ring(caller) in ("no-input", "rejected")
+    assert caller.outcome.digits == 0
+    assert caller.elapsed < 65
+
+
+@pytest.mark.parametrize("sound", SOUNDS)
+def test_other_sounds_are_never_scored(exchange, sound):
+    caller = exchange.caller(exchange.speakers[0], say=lambda _: SOUNDS[sound].astype(np.float32))
+    assert exchange.ring(caller) in ("no-input", "rejected")
+    assert caller.outcome.digits == 0
+
+
+@pytest.mark.parametrize("sound", ["key-tone", "cough", "hum"])
+def test_a_sound_before_each_digit_is_ignored(exchange, sound):
+    def interrupted(speaker):
+        words = words_of(speaker)
+        return exchange.caller(
+            speaker, say=lambda d: np.concatenate([SOUNDS[sound], silence(0.7), words.say(d)], dtype="f")
+        )
+
+    exchange.assert_holders_get_through(interrupted)
+
+
+@pytest.mark.parametrize("exchange", ["real"], indirect=True)
+def test_a_bystanders_words_are_not_digits(exchange, corpus):
+    rows = read_table(corpus / "train" / "other-speech.csv", ["path"])
+    talk = iter(rows[:: len(rows) // 40])
+    callers = [exchange.caller(speaker, say=lambda _: next(talk).samples()) for speaker in exchange.speakers[:4]]
+    assert all(exchange.ring(caller) in ("no-input", "rejected") for caller in callers)
+    assert sum(caller.outcome.digits for caller in callers) <= 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [np.zeros_like, lambda word: word[len(word) // 2 :][:200], lambda word: np.clip(word * 300, -1, 1)],
+    ids=["silence", "25-ms", "clipped"],
+)
+def test_unusable_audio_gets_no_score(exchange, spoil):
+    words = words_of(exchange.speakers[0])
+    caller = exchange.caller(exchange.speakers[0], line="clean", say=lambda digits: spoil(words.say(digits)))
+    assert exchange.ring(caller) in ("no-input", "rejected")
+    assert caller.outcome.score is None
+
+
+@pytest.mark.parametrize("pause", [0, 0.3, 0.8, 2])
+def test_the_holder_counting_in_a_loop_is_never_verified(exchange, pause):
+    for speaker in exchange.speakers[:3]:
+        words = words_of(speaker)
+        counting = np.concatenate([np.concatenate([words.say(digit), silence(pause)]) for digit in DIGITS])
+        assert exchange.ring(playing(exchange.caller(speaker), counting)) == "rejected"
+
+
+@pytest.mark.parametrize("pattern", ["31{}86", "{}2905", "4{}", "{}4"])
+def test_the_holder_reading_a_string_that_contains_the_prompt_is_never_verified(exchange, pattern):
+    for speaker in exchange.speakers[:3]:
+        words = words_of(speaker)
+
+        def string(digits, words=words):
+            return np.concatenate([np.pad(words.say(digit), (0, 1200)) for digit in pattern.format(digits)])
+
+        assert exchange.ring(exchange.caller(speaker, say=string)) == "rejected"

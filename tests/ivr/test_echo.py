@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from ivr.echo import LONGEST_DELAY, remove_echo
+from sim.lines import Echo
+from sim.speakers import Repertoire, silence
+from tests.scripted_session import prompts
+from tests.whole_calls import VOICES, enrolled, speakers_for, turns
+from verifier.audio import from_pcm
+from verifier.channel import LineKind
+
+PATHS = {
+    "plain": LineKind(),
+    "filtered": LineKind(colouring=6),
+    "gsm": LineKind(colouring=3, codecs=("gsm",)),
+    "opus": LineKind(colouring=3, codecs=("opus",)),
+    "speakerphone": LineKind(reverberation=(0.3, 0.5), colouring=4, codecs=("gsm",), packet_loss=(0.02, 0.02)),
+}
+
+
+@pytest.fixture(scope="module", params=VOICES)
+def exchange(request, verifier):
+    with enrolled(verifier, speakers_for(request)) as exchange:
+        yield exchange
+
+
+def echo(path, delay, loss):
+    return Echo(delay, loss, PATHS[path].draw(np.random.default_rng(1)))
+
+
+def say_nothing(digits):
+    return silence(0.1)
+
+
+def test_a_caller_on_a_line_without_echo_is_left_as_they_are(exchange):
+    for speaker in exchange.speakers:
+        heard = np.pad(Repertoire(speaker.test, np.random.default_rng(0)).say("407"), 2400)
+        played = np.concatenate([silence(LONGEST_DELAY), from_pcm(prompts().pcm("407"))])
+        assert remove_echo(heard, played) is heard
+
+
+def test_echo_under_the_callers_voice_is_subtracted(exchange):
+    prompt = from_pcm(prompts().pcm("407"))
+    caller = np.pad(Repertoire(exchange.speakers[0].test, np.random.default_rng(0)).say("407"), (2400, 16000))
+    returned = np.pad(prompt / 5, (1000, len(caller) - len(prompt) - 1000))
+    cleaned = remove_echo(caller + returned, np.concatenate([silence(LONGEST_DELAY), prompt]))
+    assert np.square(cleaned - caller).sum() < np.square(returned).sum() / 4
+
+
+@pytest.mark.parametrize("exchange", ["synthetic"], indirect=True)
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(("delay", "loss", "line"), [(0, 0, "clean"), (0.3, 12, "mobile"), (1.2, 25, "landline")])
+def test_echo_alone_is_never_taken_for_the_caller(exchange, path, delay, loss, line):
+    holder = exchange.speakers[0]
+    setup = {"say": say_nothing, "echo": echo(path, delay, loss), "line": line}
+    for caller in (exchange.caller(holder, **setup), exchange.enroller(holder, "77", **setup)):
+        assert exchange.ring(caller) in ("no-input", "rejected")
+        assert caller.outcome.digits == 0
+        assert not any(turn.heard for turn in turns(caller))
+
+
+@pytest.mark.parametrize("path", ["plain", "speakerphone"])
+@pytest.mark.parametrize("reaction", [(-0.3, -0.1), (0, 0.2), (0.6, 1)], ids=["over-prompt", "over-echo", "after"])
+def test_a_caller_gets_through_their_echo(exchange, path, reaction):
+    exchange.assert_holders_get_through(lambda s: exchange.caller(s, echo=echo(path, 0.3, 18), reaction=reaction))
+
+
+def test_an_enrolment_on_an_echoing_line_holds_the_caller_not_the_prompt(exchange):
+    speaker = exchange.speakers[0]
+    account = exchange.cast.account(speaker)
+    assert exchange.ring(exchange.enroller(speaker, account, echo=echo("gsm", 0.4, 10))) == "enrolled"
+    assert exchange.ring(exchange.caller(speaker)) == "verified"
+    late_prompts = exchange.caller(speaker, say=lambda d: from_pcm(prompts().pcm(d)), reaction=(1.8, 2))
+    assert exchange.ring(late_prompts) == "rejected"

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ivr.endpointing import LONGEST_TURN, Endpointer
+from sim.speakers import silence
+from tests.scripted_session import prompts
+from tests.whole_calls import speakers_in
+from verifier.audio import SAMPLE_RATE, from_pcm, to_pcm
+from verifier.channel import synthetic_noise
+
+WORD = from_pcm(prompts().recordings["7"])
+
+
+def find_speech(samples, sizes=(320,), endpointer=None):
+    """The first stretch of speech that ends, in seconds from the start of `samples`, with its margins."""
+    endpointer = endpointer or Endpointer()
+    endpointer.open(0)
+    pcm, position, pieces = to_pcm(samples), 0, 0
+    while position < len(pcm):
+        piece = pcm[position : position + sizes[pieces % len(sizes)]]
+        position, pieces = position + len(piece), pieces + 1
+        now = position / 2 / SAMPLE_RATE
+        endpointer.feed(piece, now)
+        if endpointer.has_new_speech and endpointer.speech_has_ended(now):
+            _, speech = endpointer.cut(now)
+            return tuple(endpointer.opened_at + sample / SAMPLE_RATE for sample in (speech.start, speech.stop))
+    return None
+
+
+def spoken(word=WORD):
+    return np.concatenate([silence(1), word, silence(1)])
+
+
+def test_a_word_is_cut_with_its_margins():
+    start, end = find_speech(spoken())
+    assert 0.8 <= start <= 0.95
+    assert 0.05 <= end - 1 - len(WORD) / SAMPLE_RATE <= 0.25
+
+
+@given(
+    st.lists(st.sampled_from([1, 7, 160, 320, 480, 640, 1601]), min_size=1, max_size=4).filter(lambda s: sum(s) > 50)
+)
+def test_the_size_of_frames_changes_nothing(sizes):
+    assert find_speech(spoken(), sizes) == find_speech(spoken())
+
+
+def test_a_word_ends_by_the_clock_when_frames_stop_in_its_tail():
+    endpointer = Endpointer()
+    assert find_speech(np.concatenate([silence(1), WORD[:3200]]), endpointer=endpointer) is None
+    assert not endpointer.speech_has_ended(1.8)
+    assert endpointer.speech_has_ended(2.1)
+    pcm, speech = endpointer.cut(2.1)
+    assert len(pcm) // 2 >= speech.stop
+
+
+def test_frames_that_were_never_sent_leave_silence_of_their_length():
+    endpointer = Endpointer()
+    endpointer.open(10)
+    endpointer.feed(to_pcm(WORD[:3200]), 12.4)
+    pcm, _ = endpointer.cut(12.4)
+    assert len(pcm) / 2 / SAMPLE_RATE == pytest.approx(12.4 - endpointer.opened_at, abs=0.021)
+    assert pcm.endswith(to_pcm(WORD[:3200]))
+
+
+def test_another_calls_noise_changes_nothing():
+    alone, mine = find_speech(spoken(WORD / 20)), Endpointer()
+    find_speech(0.3 * synthetic_noise(np.random.default_rng(0)))
+    assert find_speech(spoken(WORD / 20), endpointer=mine) == alone
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_word_is_found_in_steady_noise(seed):
+    noise = 0.02 * synthetic_noise(np.random.default_rng(seed), 6)
+    endpointer = Endpointer()
+    endpointer.feed(to_pcm(noise[:24000]), 0)
+    start, end = find_speech(noise[24000:] + np.pad(WORD, (8000, 16000 - len(WORD))), endpointer=endpointer)
+    assert 0.5 < start < 1.05
+    assert 1.5 < end < 2.2
+
+
+def test_an_endless_stream_takes_bounded_memory():
+    endpointer = Endpointer()
+    endpointer.open(0)
+    endpointer.feed(bytes(2 * SAMPLE_RATE * 100), 0)
+    assert len(endpointer.cut(1000)[0]) == 2 * SAMPLE_RATE * LONGEST_TURN
+
+
+def test_the_margin_keeps_the_soft_start_of_five_six_and_seven(corpus):
+    takes = [take for speaker in speakers_in(corpus / "dev" / "words.csv") for take in speaker.test]
+    for take in (take for take in takes if take.digits in "567"):
+        samples = spoken(take.samples)
+        samples += np.random.default_rng(0).normal(0, take.samples.std() / 30, len(samples)).astype(np.float32)
+        lost = take.samples[: max(0, round((find_speech(samples)[0] - 1) * SAMPLE_RATE))]
+        assert np.square(lost).sum() < 0.003 * np.square(take.samples).sum()

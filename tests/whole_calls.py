@@ -1,0 +1,79 @@
+"""Whole calls in memory, with the real verifier and store."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ivr.actions import Heard
+from ivr.results import Purpose
+from ivr.settings import CallSettings
+from sim.cast import Cast, scratch_stage
+from sim.lines import LINES
+from sim.memory import run_calls
+from sim.speakers import SYNTHETIC_WORDS, Repertoire, read_speakers
+from sim.transport import Stage
+
+speakers_in = cache(read_speakers)
+VOICES = ["synthetic", "real"]
+
+
+def speakers_for(request):
+    """For a fixture whose parameters are VOICES."""
+    if request.param == "synthetic":
+        return speakers_in(SYNTHETIC_WORDS)
+    return speakers_in(request.getfixturevalue("corpus") / "dev" / "words.csv")[::4]
+
+
+@dataclass
+class Exchange:
+    stage: Stage
+    cast: Cast
+
+    @property
+    def speakers(self):
+        return self.cast.speakers
+
+    def caller(self, speaker, holder=None, line="landline", seed=0, **changes):
+        rng = np.random.default_rng([seed, self.speakers.index(speaker)])
+        cast = replace(self.cast, line=LINES.get(line, line))
+        return replace(cast.caller(speaker, holder or speaker, Repertoire(speaker.test, rng), rng), **changes)
+
+    def enroller(self, speaker, account, **changes):
+        caller = self.caller(speaker, **{"say": Repertoire(speaker.enrol, np.random.default_rng(0)).say, **changes})
+        caller.request = replace(caller.request, purpose=Purpose.ENROL, account=account, vouched=True)
+        return caller
+
+    def ring(self, caller, **settings):
+        run_calls(replace(self.stage, settings=replace(self.stage.settings, **settings)), [caller])
+        return caller.outcome.result
+
+    def assert_holders_get_through(self, make_caller, **settings):
+        """Real callers are sometimes turned away whatever the line, so one of them may be."""
+        results = [self.ring(make_caller(speaker), **settings) for speaker in self.speakers]
+        assert results.count("verified") >= len(results) - len(results) // 5, results
+
+
+@contextmanager
+def enrolled(verifier, speakers, lockouts=False, adapt=False):
+    with scratch_stage(verifier, CallSettings(adapt=adapt), lockouts) as stage:
+        cast = Cast(speakers, LINES["clean"])
+        cast.enrol(stage)
+        yield Exchange(stage, cast)
+
+
+def turns(caller):
+    return [action for _, action in caller.transcript if isinstance(action, Heard)]
+
+
+def rewire(caller, wire):
+    """`wire` maps each of the caller's frames to the audio that arrives in its place."""
+    exchange = caller.exchange
+
+    def altered(received):
+        pcm, key = exchange(received)
+        return wire(pcm), key
+
+    caller.exchange = altered
+    return caller
