@@ -2,12 +2,16 @@
 
 import difflib
 import tomllib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from ivr.network import AmiSettings, ServerSettings
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from ivr.network import AmiSettings, HttpSettings, ServerSettings
 from ivr.settings import CallSettings
+from ivr.store.connection import sqlite_url
 from ivr.store.store import MAX_FAILURES
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
@@ -19,12 +23,26 @@ _LARGEST = 1 << 20
 @dataclass(frozen=True)
 class StoreSettings:
     database: Path = Path("dopline.db")
+    url: str = field(default="", repr=False)  # of a PostgreSQL database, to use instead
     key_file: Path = Path("dopline.key")
     max_failures: int = MAX_FAILURES
 
     def __post_init__(self) -> None:
         if not 1 <= self.max_failures <= 100:
             raise InputError(f"max_failures must be from 1 to 100, not {self.max_failures}")
+        if self.url and not _is_postgres(self.url):
+            raise InputError('url must be like "postgresql://USER:PASSWORD@HOST/DATABASE"')
+
+    @property
+    def address(self) -> URL:
+        return make_url(self.url).set(drivername="postgresql+psycopg") if self.url else sqlite_url(self.database)
+
+
+def _is_postgres(url: str) -> bool:
+    try:
+        return make_url(url).get_backend_name() in ("postgresql", "postgres")
+    except (ArgumentError, ValueError):
+        return False
 
 
 @dataclass(frozen=True)
@@ -41,14 +59,24 @@ class PromptSettings:
 @dataclass(frozen=True)
 class Config:
     server: ServerSettings
-    ami: AmiSettings
+    ami: tuple[AmiSettings, ...]  # one for each PBX
+    http: HttpSettings
     store: StoreSettings
     call: CallSettings  # holds [policy] too, as its operating point
     verifier: VerifierSettings
     prompts: PromptSettings
 
+    def __post_init__(self) -> None:
+        for ami in self.ami:
+            if not ami.tls:
+                self.server.check_trust_is_stated(ami.host, "AMI would be plain text: set tls = true in [ami]")
+        if not self.http.certificate:
+            self.server.check_trust_is_stated(self.http.host, "HTTP would be plain text: set certificate in [http]")
+        if len({ami.address for ami in self.ami}) < len(self.ami):
+            raise InputError("two [[ami]] tables have the same host and port")
 
-_TABLES: dict[str, Any] = {"policy": OperatingPoint, **get_type_hints(Config)}
+
+_TABLES: dict[str, Any] = {"policy": OperatingPoint, **get_type_hints(Config), "ami": AmiSettings}
 _KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "true or false, without quotes"),
     int: ((int,), "a whole number, without quotes"),
@@ -72,11 +100,11 @@ def read_config(path: Path) -> Config:
         _check_names(document)
         for table in _TABLES:
             nested = {"operating_point": tables.pop("policy")} if table == "call" else {}
-            tables[table] = _build(table, document.get(table, {}), path.parent.absolute(), nested)
-        tables["server"].check_trust_is_stated(tables["ami"].host)
+            built = [_build(table, each, path.parent.absolute(), nested) for each in _written(document, table)]
+            tables[table] = tuple(built) if table == "ami" else built[0]
+        return Config(**tables)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return Config(**tables)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -94,8 +122,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}") from error
 
 
+def _written(document: dict[str, Any], table: str) -> list[Any]:
+    """Only [ami] may be repeated, as [[ami]]."""
+    values = document.get(table, {})
+    return values if table == "ami" and isinstance(values, list) and values else [values]
+
+
 def _check_names(document: dict[str, Any]) -> None:
-    for table, values in document.items():
+    for table, values in ((table, each) for table in document for each in _written(document, table)):
         if not isinstance(values, dict):
             if table in SETTINGS:
                 raise InputError(f"{table} must be a table, headed [{table}]")
@@ -119,7 +153,7 @@ def _likeness(written: str, known: str) -> float:
 
 
 def _build(table: str, written: dict[str, Any], folder: Path, nested: dict[str, Any]) -> Any:
-    values = {field.name: folder / field.default for field in fields(_TABLES[table]) if isinstance(field.default, Path)}
+    values = {each.name: folder / each.default for each in fields(_TABLES[table]) if isinstance(each.default, Path)}
     try:
         converted = {name: _convert(name, value, SETTINGS[table][name], folder) for name, value in written.items()}
         return _TABLES[table](**values | converted | nested)

@@ -1,34 +1,33 @@
-"""Where the server listens, where it finds Asterisk, and which addresses it trusts."""
+"""Where the server listens, where it finds Asterisk, and which addresses it trusts with plain text."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 from re import fullmatch
 
 from verifier.errors import InputError
 
 _HOST = r"[A-Za-z0-9._:-]+"
+_HOST_AND_PORT = r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}"
 
 
 @dataclass(frozen=True)
 class ServerSettings:
     host: str = "127.0.0.1"
     port: int = 9092
-    advertised_host: str = ""  # how Asterisk reaches it, if not by `host`
-    max_calls: int = 500
+    advertised: tuple[str, ...] = ()  # each HOST:PORT that the dialplan tries in turn, if not `host` and `port`
+    max_calls: int = 300  # for each worker
     trusted_networks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_address(self.host, self.port)
-        if self.advertised_host and not fullmatch(_HOST, self.advertised_host):
-            raise InputError(f"advertised_host must be a host's name or address, not {self.advertised_host!r}")
+        for address in self.advertised:
+            if not fullmatch(_HOST_AND_PORT, address):
+                raise InputError(f'advertised: write each address as "HOST:PORT", not {address!r}')
         if self.max_calls < 1:
             raise InputError(f"max_calls must be at least 1, not {self.max_calls}")
-        for network in self.trusted_networks:
-            try:
-                ip_network(network)
-            except ValueError as error:
-                raise InputError(f'trusted_networks: {error}; write one as "10.1.2.0/24"') from error
-        self.check_trust_is_stated(self.host)
+        _check_networks("trusted_networks", self.trusted_networks)
+        self.check_trust_is_stated(self.host, "AudioSocket is not encrypted: use a tunnel")
 
     def trusts(self, host: str) -> bool:
         try:
@@ -37,11 +36,12 @@ class ServerSettings:
             return host == "localhost"
         return address.is_loopback or any(address in ip_network(network) for network in self.trusted_networks)
 
-    def check_trust_is_stated(self, host: str) -> None:
+    def check_trust_is_stated(self, host: str, remedy: str) -> None:
+        """Each peer's address is checked again when it connects."""
         if not self.trusted_networks and not self.trusts(host):
             raise InputError(
-                f"host {host} is beyond loopback, and AudioSocket and AMI are not encrypted: "
-                "use a tunnel, or name the private network in [server] trusted_networks"
+                f"host {host} is beyond loopback, and {remedy}, "
+                "or name the private network in [server] trusted_networks"
             )
 
 
@@ -51,16 +51,41 @@ class AmiSettings:
     port: int = 5038
     username: str = "dopline"
     secret: str = field(default="", repr=False)
+    tls: bool = False
+    ca_file: Path | None = None  # signs Asterisk's certificate, if the system's authorities do not
+    permit: tuple[str, ...] = ()  # where servers log in from, besides loopback and the trusted networks
 
     def __post_init__(self) -> None:
         _check_address(self.host, self.port)
-        if ":" in self.host:
-            raise InputError(f"host must be a name or an IPv4 address, not {self.host!r}")
+        _check_networks("permit", self.permit)
+        if self.ca_file and not self.tls:
+            raise InputError("ca_file is of no use without tls = true")
         # Both are written into manager.conf, where other characters have meanings.
         if not fullmatch(r"[A-Za-z0-9._-]+", self.username) or self.username.lower() == "general":
             raise InputError('username may hold only letters, digits and "._-", and cannot be "general"')
         if not fullmatch(r"(?!>)[!-~]*", self.secret) or set(self.secret) & set(";\\"):
             raise InputError("secret must be ASCII with no space, semicolon or backslash, and not start with '>'")
+
+    @property
+    def address(self) -> str:
+        return join_address(self.host, self.port)
+
+
+@dataclass(frozen=True)
+class HttpSettings:
+    host: str = "127.0.0.1"
+    port: int = 9093
+    certificate: Path | None = None
+    private_key: Path | None = None
+
+    def __post_init__(self) -> None:
+        _check_address(self.host, self.port)
+        if bool(self.certificate) != bool(self.private_key):
+            raise InputError("TLS needs both certificate and private_key")
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _check_address(host: str, port: int) -> None:
@@ -68,3 +93,11 @@ def _check_address(host: str, port: int) -> None:
         raise InputError(f"host must be a name or an address, without a port, not {host!r}")
     if not 0 <= port <= 65535:
         raise InputError(f"port must be at most 65535 and not negative, not {port}")
+
+
+def _check_networks(setting: str, networks: tuple[str, ...]) -> None:
+    for network in networks:
+        try:
+            ip_network(network)
+        except ValueError as error:
+            raise InputError(f'{setting}: {error}; write one as "10.1.2.0/24"') from error

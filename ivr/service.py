@@ -36,7 +36,7 @@ async def _serve(config: Config, runner: JobRunner, prompts: PromptSet) -> None:
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
-    async with Server(config.server, config.ami, runner, config.call, prompts) as server:
+    async with Server(config.server, config.ami[0], runner, config.call, prompts) as server:
         log.info("answering calls on %s:%d", config.server.host, server.port)
         purging = asyncio.create_task(_keep_purging(runner.store))
         await signals.get()

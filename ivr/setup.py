@@ -6,10 +6,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from sqlalchemy import inspect
+from sqlalchemy.exc import DBAPIError
+
 from dialplans import render
-from ivr.config import Config, read_config
+from ivr.config import Config, StoreSettings, read_config
+from ivr.network import AmiSettings, ServerSettings, join_address
 from ivr.store import Store, StoreError
-from ivr.store.connection import sqlite_url
+from ivr.store.connection import connect
 from ivr.store.keys import Key
 from verifier.errors import InputError
 
@@ -18,6 +22,7 @@ SUBROUTINES = "extensions_dopline.conf"
 MANAGER = "manager_dopline.conf"
 EXAMPLES = ("extensions_dopline_example.conf", "queues_dopline_example.conf")
 _PRIVATE, _PUBLIC = 0o600, 0o644
+_TRY_SERVER = " same => n,Gosub(dopline-server,s,1(${ARG1},${ARG2},${ARG3},%s))"
 
 
 @dataclass(frozen=True)
@@ -31,35 +36,45 @@ def set_up(config_path: Path) -> list[SetupFile]:
     config_path.parent.mkdir(0o700, parents=True, exist_ok=True)
     files = [_create(config_path, render("dopline.toml.template", secret=secrets.token_urlsafe(24)), _PRIVATE)]
     config = read_config(config_path)
-    for_asterisk = asterisk_files(config)
+    for_asterisk = {
+        config_path.parent / pbx_folder(number) / name: text
+        for number, ami in enumerate(config.ami)
+        for name, text in asterisk_files(config.server, ami).items()
+    }
     database, key_file = config.store.database, config.store.key_file
-    is_new = not database.exists()
+    is_new = not _store_exists(config.store)
     # Over an existing database a missing key is an error, which reading it raises.
     files.append(_create(key_file, Key().as_text(), _PRIVATE) if is_new else SetupFile(key_file, False))
     key = Key.read(key_file)
-    database.parent.mkdir(0o700, parents=True, exist_ok=True)
-    Store(sqlite_url(database), key).close()
-    files.append(SetupFile(database, is_new))
-    for name, text in for_asterisk.items():
-        path = config_path.parent / ASTERISK_FOLDER / name
-        if name not in EXAMPLES and path.exists() and path.read_bytes() != text.encode():
+    if not config.store.url:
+        database.parent.mkdir(0o700, parents=True, exist_ok=True)
+        files.append(SetupFile(database, is_new))
+    Store(config.store.address, key).close()
+    for path, text in for_asterisk.items():
+        if path.name not in EXAMPLES and path.exists() and path.read_bytes() != text.encode():
             path.unlink()
-        files.append(_create(path, text, _PRIVATE if name == MANAGER else _PUBLIC))
+        files.append(_create(path, text, _PRIVATE if path.name == MANAGER else _PUBLIC))
     return files
 
 
-def asterisk_files(config: Config) -> dict[str, str]:
+def pbx_folder(index: int) -> str:
+    """Where the files go for the PBX of each [[ami]] table."""
+    return f"{ASTERISK_FOLDER}-{index + 1}" if index else ASTERISK_FOLDER
+
+
+def asterisk_files(server: ServerSettings, ami: AmiSettings) -> dict[str, str]:
     """The text of each file, by its name."""
-    host = config.server.advertised_host or config.server.host
-    if host in ("0.0.0.0", "::"):
-        raise InputError(f"Asterisk cannot connect to {host}: set advertised_host in [server]")
-    if not config.ami.secret:
+    if not server.advertised and server.host in ("0.0.0.0", "::"):
+        raise InputError(f"Asterisk cannot connect to {server.host}: set advertised in [server]")
+    if not ami.secret:
         raise InputError("secret in [ami] is not set")
+    addresses = server.advertised or [join_address(server.host, server.port)]
+    networks = ("127.0.0.0/8", "::1/128", *server.trusted_networks, *ami.permit)
     settings = {
-        "server": f"[{host}]:{config.server.port}" if ":" in host else f"{host}:{config.server.port}",
-        "username": config.ami.username,
-        "secret": config.ami.secret,
-        "permits": "\n".join(f"permit = {network}" for network in ("127.0.0.0/8", *config.server.trusted_networks)),
+        "tries": "\n".join(_TRY_SERVER % address for address in addresses),
+        "username": ami.username,
+        "secret": ami.secret,
+        "permits": "\n".join(f"permit = {network}" for network in networks),
     }
     return {name: render(name, **settings) for name in (SUBROUTINES, MANAGER, *EXAMPLES)}
 
@@ -68,13 +83,27 @@ def open_store(config: Config, actor: str | None = None) -> Store:
     """Creates nothing: with a mistyped path, an empty store would quietly turn every caller away."""
     settings = config.store
     key = Key.read(settings.key_file)
-    if not settings.database.is_file():
-        raise StoreError(
-            f"{settings.database}: the database is missing. Restore it, or run `dopline init` for a new one"
-        )
-    store = Store(sqlite_url(settings.database), key, settings.max_failures, actor or _operator())
+    if not _store_exists(settings):
+        where = settings.address if settings.url else settings.database  # a URL is written without its password
+        raise StoreError(f"{where}: the database is missing. Restore it, or run `dopline init` for a new one")
+    store = Store(settings.address, key, settings.max_failures, actor or _operator())
     store.calls.purge()  # an installation that only checks recordings has no server to do it
     return store
+
+
+def _store_exists(settings: StoreSettings) -> bool:
+    if not settings.url:
+        return settings.database.is_file()
+    try:
+        engine = connect(settings.address)
+    except ImportError as error:
+        raise InputError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from error
+    try:
+        return inspect(engine).has_table("alembic_version")
+    except DBAPIError as error:
+        raise StoreError(f"{settings.address}: {error.orig}") from error
+    finally:
+        engine.dispose()
 
 
 def _operator() -> str:

@@ -51,7 +51,7 @@ class RealPbx:
     def __init__(self, installation: Path, scratch: Path, more_dialplan: str = "") -> None:
         self.config = read_config(installation / CONFIG_NAME)
         files = {path.name: path.read_text("utf-8") for path in (installation / ASTERISK_FOLDER).iterdir()}
-        self.process = AsteriskProcess(scratch / "pbx", files, _DIALPLAN + more_dialplan, self.config.ami.port)
+        self.process = AsteriskProcess(scratch / "pbx", files, _DIALPLAN + more_dialplan, self.config.ami[0].port)
         self.on_event: Callable[[Fields], None] = lambda fields: None  # sees every UserEvent
         self._scratch = scratch
         self._numbers = map(str, itertools.count(1000))
@@ -148,7 +148,7 @@ def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int) -> Traff
     async def run(installation: Path) -> Traffic:
         async with (
             real_pbx(installation) as pbx,
-            staged_server(stage, pbx.config.server, pbx.config.ami, pbx.observe) as server,
+            staged_server(stage, pbx.config.server, pbx.config.ami[0], pbx.observe) as server,
         ):
             return await place_calls(server, pbx.call, callers, concurrent)
 

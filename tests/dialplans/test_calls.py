@@ -72,7 +72,7 @@ async def test_enrolment_verification_and_the_example_queue(installation, verifi
         async with (
             asyncio.timeout(300),
             real_pbx(installation, AGENTS) as pbx,
-            staged_server(stage, config.server, config.ami, pbx.observe),
+            staged_server(stage, config.server, config.ami[0], pbx.observe),
         ):
             scene = Scene(pbx, stage, cast)
             for agent in range(6):

@@ -90,7 +90,7 @@ async def test_a_server_killed_in_mid_call_leaves_it_unverified(installation):
 async def test_a_wrong_password_stops_start_up(installation):
     async with real_pbx(installation) as pbx:
         config = installation / "dopline.toml"
-        config.write_text(config.read_text().replace(pbx.config.ami.secret, "wrong"))
+        config.write_text(config.read_text().replace(pbx.config.ami[0].secret, "wrong"))
         async with serving(installation) as server:
             assert b"Authentication failed" in await server.stderr.read()
             assert await server.wait() == 2
@@ -98,7 +98,7 @@ async def test_a_wrong_password_stops_start_up(installation):
 
 async def test_the_manager_user_can_neither_place_calls_nor_run_commands(installation):
     async with real_pbx(installation) as pbx:
-        ami = pbx.config.ami
+        ami = pbx.config.ami[0]
         connection = AmiConnection(ami.host, ami.port, lambda name, fields: None)
         await connection.open()
         await connection.request("Login", Username=ami.username, Secret=ami.secret)

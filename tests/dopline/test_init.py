@@ -28,7 +28,7 @@ def test_secrets_are_fresh_and_private(folder):
     for name in ("dopline.toml", "dopline.key", "dopline.db", "asterisk/manager_dopline.conf"):
         assert stat.S_IMODE((folder / name).stat().st_mode) == 0o600
         assert (folder / name).read_bytes() != (folder / "second" / name).read_bytes()
-    secret = read_config(folder / "dopline.toml").ami.secret
+    secret = read_config(folder / "dopline.toml").ami[0].secret
     assert f"secret = {secret}\n" in (folder / "asterisk/manager_dopline.conf").read_text()
 
 

@@ -19,7 +19,7 @@ def read(tmp_path):
 
 def test_defaults_are_loopback_and_paths_follow_the_file(read, tmp_path):
     config = read('[prompts]\nfolder = "mine"')
-    assert (config.server.host, config.ami.host) == ("127.0.0.1", "127.0.0.1")
+    assert (config.server.host, config.ami[0].host, config.http.host) == ("127.0.0.1",) * 3
     assert (config.store.database, config.prompts.folder) == (tmp_path / "dopline.db", tmp_path / "mine")
 
 
@@ -65,6 +65,16 @@ def test_a_file_saved_on_windows_reads_the_same(read):
         ("[policy]\nfalse_accept_rate = 0,1", "line 2"),
         ('[server]\nhost = "0.0.0.0"', "trusted_networks"),
         ('[ami]\nhost = "pbx.example"', "trusted_networks"),
+        ('[[ami]]\n[[ami]]\nhost = "pbx.example"', "set tls = true"),
+        ("[[ami]]\n[[ami]]", "the same host and port"),
+        ("[[ami]]\n[[ami]]\nprot = 1", "did you mean port in [ami]?"),
+        ("ami = []", "ami must be a table"),
+        ('[ami]\nca_file = "ca.pem"', "tls = true"),
+        ('[http]\nhost = "0.0.0.0"', "set certificate in [http]"),
+        ('[http]\ncertificate = "a.pem"', "both certificate and private_key"),
+        ('[server]\nadvertised = ["a:1)),System(x"]', "HOST:PORT"),
+        ('[store]\nurl = "mysql://a"', "url must be like"),
+        ('[store]\nurl = "postgresql://a:b@c:port/d"', "url must be like"),
         ('[server]\nhost = "127.0.0.1:9092"', "without a port"),
         ('[server]\ntrusted_networks = ["10.0.0.300/8"]', "trusted_networks"),
         ('[ami]\nsecret = "a\\nwrite = all"', "secret must be"),
@@ -75,6 +85,20 @@ def test_a_file_saved_on_windows_reads_the_same(read):
 def test_a_mistake_is_named(read, text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(text)
+
+
+def test_tls_needs_no_trusted_network(read):
+    config = read(
+        '[[ami]]\n[[ami]]\nhost = "pbx.example"\ntls = true\n'
+        '[http]\nhost = "0.0.0.0"\ncertificate = "a.pem"\nprivate_key = "b.pem"'
+    )
+    assert [(ami.address, ami.tls) for ami in config.ami] == [("127.0.0.1:5038", False), ("pbx.example:5038", True)]
+
+
+def test_no_password_shows_when_settings_are_printed(read):
+    config = read('[ami]\nsecret = "hunter2"\n[store]\nurl = "postgresql://me:hunter2@localhost/calls"')
+    assert config.store.address.password == "hunter2"
+    assert "hunter2" not in f"{config} {config.store.address}"
 
 
 def test_only_loopback_and_named_networks_are_trusted(read):
