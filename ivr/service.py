@@ -1,56 +1,95 @@
-"""The server as a long-running process: what it loads, its housekeeping, and how it stops."""
+"""`dopline serve`: a process for HTTP and housekeeping, which supervises the workers that answer calls.
+
+No audio passes through this process, so nothing that it does can make a frame late.
+"""
 
 import asyncio
-import gc
 import logging
 import signal
-import sys
+from collections.abc import Callable
+
+from starlette.types import ASGIApp
 
 from ivr.config import Config
-from ivr.jobs import JobRunner
+from ivr.fleet import Fleet
+from ivr.health import StoreWatch
+from ivr.http import serving_http
+from ivr.logs import logging_as
+from ivr.metrics import Metrics
+from ivr.network import join_address
 from ivr.setup import open_store
 from ivr.store import Store, StoreError
-from ivr.telephony.server import Server
-from prompts.catalogue import PromptSet
+from ivr.telephony.door import listen_on
+from ivr.telephony.pbx import Health
+from ivr.worker import Orders
 from verifier.audio import Seconds
-from verifier.engine import Verifier
 
 PURGE_INTERVAL: Seconds = 3600
-# After each socket call the loop waits this long for a busy job to give up the interpreter. Python's default is 5 ms.
-_SWITCH_INTERVAL: Seconds = 0.0002
 
 log = logging.getLogger(__name__)
 
 
-def serve(config: Config) -> None:
+class Service:
+    """What an HTTP application is given. Read `fleet` and `metrics` on the event loop, and use `store` off it."""
+
+    def __init__(self, config: Config, store: Store, workers: int, log_format: str) -> None:
+        self.config = config
+        self.store = store
+        listener = listen_on(config.server.host, config.server.port)
+        self.address = join_address(config.server.host, listener.getsockname()[1])
+        self.fleet = Fleet(Orders(config, log_format), listener, workers)
+        self.capacity = workers * config.server.max_calls
+        self._store_watch = StoreWatch(store, config.store)
+        self.metrics = Metrics(self.fleet, self.capacity, lambda: not self._store_watch.problem)
+        self.fleet.on_tally = self.metrics.add
+
+    def obstacles(self) -> list[str]:
+        """Why a new call should go to another server. Empty when this one is ready."""
+        fleet = self.fleet
+        found = {
+            "stopping": fleet.stopping,
+            "no worker is running": not fleet.reports,
+            "no PBX is connected": Health.CONNECTED not in fleet.pbxs.values(),
+            "full": 0 < len(fleet.reports) * self.config.server.max_calls <= len(fleet.live_calls),
+            self._store_watch.problem: bool(self._store_watch.problem),
+        }
+        return [obstacle for obstacle, is_there in found.items() if is_there]
+
+    async def run(self, app: ASGIApp) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop)
+        async with serving_http(app, self.config.http, self.config.server.trusts) as url:
+            chores = [self._announce(url), self._store_watch.run(), self._keep_purging()]
+            tasks = [asyncio.create_task(chore) for chore in chores]
+            try:
+                await self.fleet.run()
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    def _stop(self) -> None:
+        if self.fleet.stopping:
+            self.fleet.stop_now()
+        else:
+            log.info("stopping after the %d calls in progress; signal again to stop now", len(self.fleet.live_calls))
+            self.fleet.drain()
+
+    async def _announce(self, url: str) -> None:
+        await self.fleet.started.wait()
+        log.info("answering calls", extra={"address": self.address, "http": url, "workers": self.fleet.size})
+
+    async def _keep_purging(self) -> None:
+        while True:
+            await asyncio.sleep(PURGE_INTERVAL)
+            try:
+                if purged := await asyncio.to_thread(self.store.calls.purge):
+                    log.info("purged %d calls that were past their time", purged)
+            except StoreError as error:
+                log.error("could not purge old calls: %s", error)
+
+
+def serve(config: Config, make_app: Callable[[Service], ASGIApp], workers: int, log_format: str) -> None:
     """Until SIGTERM or SIGINT, after which calls may finish. A second signal hands them back unverified."""
-    with open_store(config, actor="server") as store:
-        prompts = PromptSet.load(config.prompts.folder)
-        verifier = Verifier.load(config.verifier.model, config.verifier.system)
-        sys.setswitchinterval(_SWITCH_INTERVAL)
-        gc.freeze()  # a full collection of the libraries' objects would take longer than a frame
-        asyncio.run(_serve(config, JobRunner(verifier, store), prompts))
-
-
-async def _serve(config: Config, runner: JobRunner, prompts: PromptSet) -> None:
-    signals: asyncio.Queue[None] = asyncio.Queue()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
-    async with Server(config.server, config.ami[0], runner, config.call, prompts) as server:
-        log.info("answering calls on %s:%d", config.server.host, server.port)
-        purging = asyncio.create_task(_keep_purging(runner.store))
-        await signals.get()
-        log.info("stopping after the %d calls in progress; signal again to stop now", server.call_count)
-        endings = [asyncio.create_task(server.drain()), asyncio.create_task(signals.get())]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        purging.cancel()
-
-
-async def _keep_purging(store: Store) -> None:
-    while True:
-        await asyncio.sleep(PURGE_INTERVAL)
-        try:
-            if purged := await asyncio.to_thread(store.calls.purge):
-                log.info("purged %d calls that were past their time", purged)
-        except StoreError as error:
-            log.error("could not purge old calls: %s", error)
+    with logging_as(log_format), open_store(config, actor="server") as store:
+        service = Service(config, store, workers, log_format)
+        asyncio.run(service.run(make_app(service)))

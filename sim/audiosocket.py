@@ -1,17 +1,21 @@
 """Calls over TCP to the real server, from a stand-in for Asterisk."""
 
 import asyncio
+import math
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import cast
+from typing import Self, cast
 
 from ivr.actions import Action, Finish
 from ivr.network import ServerSettings
+from ivr.playout import FRAME
 from ivr.telephony.clock import FrameClock
 from ivr.telephony.frames import FrameParser, Kind, encode
 from ivr.telephony.server import Server
+from ivr.telephony.switchboard import LATE
 from sim.caller import Caller
+from sim.ear import Ear
 from sim.fast_loop import FastLoop
 from sim.live import DialplanResult, place_calls, staged_server
 from sim.stand_in_ami import StandInAmi
@@ -32,14 +36,18 @@ def whole_frames(pcm: bytes, key: str) -> list[bytes]:
 class _Leg(asyncio.Protocol):
     """Asterisk's end of one AudioSocket connection."""
 
-    def __init__(self, caller: Caller, framing: Framing) -> None:
+    def __init__(self, pbx: "StandInPbx", caller: Caller, framing: Framing) -> None:
         self.caller = caller
         self.closed = asyncio.Event()
         self.finished = asyncio.Event()
         self._framing = framing
         self._parser = FrameParser()
         self._received = b""
-        self._last_frame_at = asyncio.get_running_loop().time()
+        self._pbx = pbx
+        self._heard = bytearray()
+        self._time = asyncio.get_running_loop().time
+        self._last_frame_at = self._time()
+        self._frame_due = math.inf
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -49,6 +57,10 @@ class _Leg(asyncio.Protocol):
         for kind, payload in self._parser.feed(data):
             if kind == Kind.AUDIO and payload:
                 self._received += payload
+                now = self._time()
+                self._pbx.frames += 1
+                self._pbx.late_frames += now - self._frame_due > LATE
+                self._frame_due = min(now, self._frame_due) + FRAME
             else:
                 self._transport.close()
 
@@ -61,6 +73,8 @@ class _Leg(asyncio.Protocol):
         received, self._received = self._received, b""
         if received:
             self._last_frame_at = deadline
+            if self._pbx.ear and (question := self._pbx.ear.hear(self._heard, received)):
+                self.caller.observe(question)
         for data in self._framing(*self.caller.exchange(received)):
             self._transport.write(data)
         if self.caller.hung_up or deadline - self._last_frame_at > SILENCE_LIMIT:
@@ -68,13 +82,27 @@ class _Leg(asyncio.Protocol):
 
 
 class StandInPbx:
-    server: Server
+    """Its callers follow their sessions through `observe`, or, if the server is in another process, by `ear`."""
 
-    def __init__(self) -> None:
+    server: Server
+    port: int
+
+    def __init__(self, ear: Ear | None = None) -> None:
         self.ami = StandInAmi()
+        self.ear = ear
+        self.frames = self.late_frames = 0  # as they arrived here
         self._legs: dict[str, _Leg] = {}
         self._connected: set[_Leg] = set()
-        self.clock = FrameClock(self._beat)
+        self._clock = FrameClock(self._beat)
+
+    async def __aenter__(self) -> Self:
+        await self.ami.start()
+        self._clock.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._clock.stop()
+        await self.ami.stop()
 
     def observe(self, call_id: str, action: Action) -> None:
         if leg := self._legs.get(call_id):
@@ -85,15 +113,16 @@ class StandInPbx:
     async def call(self, caller: Caller, framing: Framing = whole_frames) -> DialplanResult:
         call_id = caller.request.call_id
         channel = f"StandIn/{call_id}"
-        leg = self._legs[call_id] = _Leg(caller, framing)
+        leg = self._legs[call_id] = _Leg(self, caller, framing)
         self.ami.announce(caller.request, channel)
-        await asyncio.get_running_loop().create_connection(lambda: leg, "127.0.0.1", self.server.port)
-        self._connected.add(leg)
-        await leg.closed.wait()
-        self._connected.remove(leg)
+        with suppress(ConnectionError):
+            await asyncio.get_running_loop().create_connection(lambda: leg, "127.0.0.1", self.port)
+            self._connected.add(leg)
+            await leg.closed.wait()
+            self._connected.remove(leg)
         variables = self.ami.variables.pop(channel, {})
         with suppress(TimeoutError):
-            await asyncio.wait_for(leg.finished.wait(), _WINDING_UP)
+            await asyncio.wait_for(leg.finished.wait(), 0 if self.ear else _WINDING_UP)
         del self._legs[call_id]
         if f"DOPLINE_RESULT_{call_id}" not in variables:
             return DialplanResult("error", "no-result", "")
@@ -107,16 +136,10 @@ class StandInPbx:
 @asynccontextmanager
 async def stand_in_pbx(stage: Stage, max_calls: int = ServerSettings.max_calls) -> AsyncIterator[StandInPbx]:
     """The real server and a stand-in PBX, connected, on free loopback ports."""
-    pbx = StandInPbx()
-    await pbx.ami.start()
-    pbx.clock.start()
-    try:
-        listen = ServerSettings(port=0, max_calls=max_calls)
-        async with staged_server(stage, listen, pbx.ami.settings, pbx.observe) as pbx.server:
-            yield pbx
-    finally:
-        pbx.clock.stop()
-        await pbx.ami.stop()
+    listen = ServerSettings(port=0, max_calls=max_calls)
+    async with StandInPbx() as pbx, staged_server(stage, listen, pbx.ami.settings, pbx.observe) as pbx.server:
+        pbx.port = pbx.server.port
+        yield pbx
 
 
 def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int, speed: float = 1) -> Traffic:

@@ -21,7 +21,7 @@ class DialplanResult:
 
 
 def staged_server(stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer) -> Server:
-    return Server(listen, ami, JobRunner(stage.verifier, stage.store), stage.settings, stage.prompts, observer)
+    return Server(listen, [ami], JobRunner(stage.verifier, stage.store), stage.settings, stage.prompts, observer)
 
 
 async def place_calls(
@@ -46,4 +46,4 @@ async def place_calls(
         lines.append(asyncio.create_task(keep_one_line_busy()))
         await asyncio.sleep(0.01)  # real calls do not all start in the same instant
     await asyncio.gather(*lines)
-    return Traffic(server.counters.frames, server.counters.late_frames, server.counters.peak_calls, dropped)
+    return Traffic(server.tally.frames, server.tally.late_frames, server.tally.peak_calls, dropped)

@@ -1,18 +1,22 @@
 import argparse
-import logging
+import sys
 
-from dopline.options import add_config
+from dopline.options import add_config, between
+from ivr.logs import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
+    parser.add_argument(
+        "--workers", type=between(1, 256), default=1, metavar="N", help="processes that answer calls (default: 1)"
+    )
+    parser.add_argument("--log", choices=FORMATS, help="the log's form (default: text on a terminal, or else json)")
 
 
 def run(args: argparse.Namespace) -> int:
+    from dopline.web import make_app
     from ivr.config import read_config
     from ivr.service import serve
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("ivr").setLevel(logging.INFO)
-    serve(read_config(args.config))
+    serve(read_config(args.config), make_app, args.workers, args.log or ("text" if sys.stderr.isatty() else "json"))
     return 0

@@ -1,16 +1,21 @@
-"""One connection to Asterisk's manager interface, for asyncio, on top of the asterisk-ami package."""
+"""One connection to Asterisk's manager interface.
+
+The asterisk-ami package writes and reads the messages. Its own socket and reader thread are not used: they have no
+TLS, and die quietly when idle or on a caller's name that is not UTF-8.
+"""
 
 import asyncio
 import itertools
-import socket
+import ssl
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from asterisk.ami import Action, AMIClient
+from asterisk.ami import Action, Event, Response
 
+from ivr.network import AmiSettings
 from verifier.audio import Seconds
+from verifier.errors import InputError
 
 TIMEOUT: Seconds = 3
 # The package splits fields with str.splitlines, so any of these in a caller's name could start a forged field.
@@ -24,69 +29,39 @@ class AmiError(Exception):
 
 
 class AmiRefusal(AmiError):
-    """Asterisk answered with an error."""
+    """Asterisk answered with an error, or is not who it should be."""
 
 
-class _Client(AMIClient):  # type: ignore[misc]
-    def __init__(self, host: str, port: int, on_closed: Callable[[], None], **listeners: Callable[..., None]) -> None:
-        super().__init__(host, port, timeout=TIMEOUT, buffer_size=1 << 16, **listeners)
-        self._on_closed = on_closed
-
-    def listen(self) -> None:
-        # However the reader ends, the connection's owner must learn of it. Idleness is no reason to end.
-        with suppress(Exception):
-            self._socket.settimeout(None)
-            super().listen()
-        self._on_closed()
-
-    def _decode_pack(self, pack: bytes) -> str:
-        return "\r\n".join(line.decode(errors="replace").translate(_LINE_BREAKS) for line in pack.split(b"\r\n"))
-
-    def send(self, pack: object) -> None:
-        self._socket.sendall(f"{pack}\r\n".encode())
-
-    def open(self) -> str:
-        """Connects, and returns the peer's address."""
-        self.connect()
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return str(self._socket.getpeername()[0])
-
-    def interrupt(self) -> None:
-        if self._socket is not None:
-            with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
-
-    def release(self) -> None:
-        self.interrupt()
-        if self._thread is not None:
-            self._thread.join(TIMEOUT)
-        if self._socket is not None:
-            self._socket.close()
+def client_tls(settings: AmiSettings) -> ssl.SSLContext | None:
+    try:
+        return ssl.create_default_context(cafile=settings.ca_file) if settings.tls else None
+    except OSError as error:
+        raise InputError(f"{settings.ca_file}: not a readable PEM certificate: {error.strerror}") from error
 
 
 class AmiConnection:
-    """All blocking calls go through one thread, so actions are whole and in order. `on_event` runs on the loop."""
-
     def __init__(self, host: str, port: int, on_event: Callable[[str, Fields], None]) -> None:
         self.closed = asyncio.Event()
-        self._loop = asyncio.get_running_loop()
-        self._sender = ThreadPoolExecutor(1, "ami")
+        self._host, self._port = host, port
+        self._on_event = on_event
         self._action_ids = map(str, itertools.count())
         self._awaited: dict[str, asyncio.Future[Any]] = {}
-        self._client = _Client(
-            host,
-            port,
-            on_closed=lambda: self._on_loop(self._mark_closed),
-            on_response=lambda source, response: self._on_loop(self._answered, response),
-            on_event=lambda source, event: self._on_loop(on_event, event.name, event.keys),
-        )
+        self._writer: asyncio.StreamWriter | None = None
 
-    async def open(self) -> str:
+    async def open(self, tls: ssl.SSLContext | None = None) -> str:
         """Returns the peer's address."""
         try:
-            return await self._loop.run_in_executor(self._sender, self._client.open)
-        except OSError as error:
-            raise AmiError(error.strerror or str(error)) from error
+            async with asyncio.timeout(TIMEOUT):
+                reader, self._writer = await asyncio.open_connection(self._host, self._port, ssl=tls)
+                greeting = await reader.readline()
+        except ssl.SSLCertVerificationError as error:
+            raise AmiRefusal(f"its certificate is not trusted: {error.verify_message}") from error
+        except (OSError, ValueError) as error:
+            raise AmiError(str(error) or "no response") from error
+        if not greeting.startswith(b"Asterisk Call Manager"):
+            raise AmiError("it did not greet as AMI does")
+        self._listening = asyncio.create_task(self._listen(reader))
+        return str(self._writer.get_extra_info("peername")[0])
 
     async def request(self, action: str, **fields: str) -> Fields:
         """The fields of a successful response."""
@@ -94,17 +69,16 @@ class AmiConnection:
             raise AmiError(f"{action}: {unfit[0]} holds a line break or another control character")
         if action == "Setvar" and not fields.get("Channel", "").strip():
             raise AmiError("Setvar with no channel would set a global variable, which every call reads")
-        if self.closed.is_set():
+        if self._writer is None or self.closed.is_set():
             raise AmiError("not connected")
         action_id = next(self._action_ids)
-        answer = self._awaited[action_id] = self._loop.create_future()
+        answer = self._awaited[action_id] = asyncio.get_running_loop().create_future()
         try:
+            self._writer.write(f"{Action(action, {'ActionID': action_id, **fields})}\r\n".encode())
             async with asyncio.timeout(TIMEOUT):
-                packet = Action(action, {"ActionID": action_id, **fields})
-                await self._loop.run_in_executor(self._sender, self._client.send, packet)
                 response = await answer
-        except OSError as error:
-            raise AmiError(f"{action}: {error.strerror or 'no response'}") from error
+        except TimeoutError as error:
+            raise AmiError(f"{action}: no response") from error
         finally:
             del self._awaited[action_id]
         if response is None:
@@ -114,22 +88,29 @@ class AmiConnection:
         return dict(response.keys)
 
     def close(self) -> None:
-        self._mark_closed()
-        self._client.interrupt()
-        self._sender.submit(self._client.release)
-        self._sender.shutdown(wait=False)
-
-    def _on_loop(self, callback: Callable[..., None], *arguments: object) -> None:
-        with suppress(RuntimeError):  # the loop has ended
-            self._loop.call_soon_threadsafe(callback, *arguments)
-
-    def _answered(self, response: Any) -> None:
-        answer = self._awaited.get(response.keys.get("ActionID"))
-        if answer is not None and not answer.done():
-            answer.set_result(response)
-
-    def _mark_closed(self) -> None:
         self.closed.set()
+        if self._writer:
+            self._writer.transport.abort()
         for answer in self._awaited.values():
             if not answer.done():
                 answer.set_result(None)
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        """However it ends, the connection's owner learns of it. The reader holds at most 64 kB of one message."""
+        try:
+            with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+                while True:
+                    lines = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[:-2]
+                    self._take("\r\n".join(line.decode(errors="replace").translate(_LINE_BREAKS) for line in lines))
+        finally:
+            self.close()
+
+    def _take(self, message: str) -> None:
+        if Response.match(message):
+            response = Response.read(message)
+            answer = self._awaited.get(response.keys.get("ActionID"))
+            if answer is not None and not answer.done():
+                answer.set_result(response)
+        elif Event.match(message):
+            event = Event.read(message)
+            self._on_event(event.name, event.keys)

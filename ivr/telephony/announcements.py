@@ -23,9 +23,10 @@ log = logging.getLogger(__name__)
 class Announcement:
     request: CallRequest
     channel: str
+    pbx: str  # its address
 
 
-def parse_announcement(fields: Fields) -> Announcement:
+def parse_announcement(pbx: str, fields: Fields) -> Announcement:
     """Raises ValueError or KeyError if it is not as the dialplan writes it."""
     channel = fields["Channel"].strip()
     if not channel:
@@ -35,19 +36,21 @@ def parse_announcement(fields: Fields) -> Announcement:
     if account or vouched:
         check_account_name(account)
     call_id = str(uuid.UUID(fields["CallId"]))
-    return Announcement(CallRequest(call_id, Purpose(fields["Purpose"]), account, vouched), channel)
+    return Announcement(CallRequest(call_id, Purpose(fields["Purpose"]), account, vouched), channel, pbx)
 
 
 class Announcements:
+    """From every PBX. Each server hears of every call, and forgets those that go to another."""
+
     def __init__(self) -> None:
         self._unclaimed: dict[str, Announcement] = {}
         self._claims: dict[str, asyncio.Future[Announcement]] = {}
 
-    def on_event(self, name: str, fields: Fields) -> None:
+    def on_event(self, pbx: str, name: str, fields: Fields) -> None:
         if name != "UserEvent" or fields.get("UserEvent") != EVENT:
             return
         try:
-            announcement = parse_announcement(fields)
+            announcement = parse_announcement(pbx, fields)
         except (KeyError, ValueError) as error:
             log.warning("call %r: its announcement cannot be used: %s", fields.get("CallId"), error)
             return

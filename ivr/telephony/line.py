@@ -1,12 +1,16 @@
-"""One AudioSocket connection, as a source of events and a sink for audio."""
+"""One AudioSocket connection, as a source of events and a sink for audio.
+
+Its socket is polled on the 20 ms beat. With hundreds of calls, that costs far less than a wake-up for every frame.
+"""
 
 import asyncio
 import logging
+import socket
 import uuid
 from collections.abc import Callable
-from typing import cast
+from contextlib import suppress
 
-from ivr.events import Audio, Event, HungUp, Key
+from ivr.events import Audio, Event, HungUp, Key, Tick
 from ivr.playout import FRAME, FRAME_BYTES, Playout
 from ivr.telephony.frames import FrameParser, Kind, encode
 from verifier.audio import Seconds
@@ -15,82 +19,105 @@ CLOSING_TIME: Seconds = 2
 _BYTES_PER_SECOND = FRAME_BYTES / FRAME
 _MOST_AHEAD: Seconds = 10  # of twice real time
 _LEAST_COST = 40  # bytes, so that a flood of empty frames counts too
+_READ_BYTES = 8192  # on each beat, so that a flood cannot take the other calls' time
+_SEND_BUFFER = 32768
 _KEYS = frozenset(bytes([key]) for key in b"0123456789*#ABCD")
+_TICK = Tick()
 
 log = logging.getLogger(__name__)
 
 
-class Line(asyncio.Protocol):
-    def __init__(self, on_connected: Callable[["Line"], None]) -> None:
-        self._loop = asyncio.get_running_loop()
-        self.call_id: asyncio.Future[str | None] = self._loop.create_future()  # None if the line closes first
+class Line:
+    def __init__(self, connection: socket.socket, peer: str) -> None:
+        loop = asyncio.get_running_loop()
+        self.call_id: asyncio.Future[str | None] = loop.create_future()  # None if the line closes first
         self.playout = Playout()
-        self.listener: Callable[[Event], None] | None = None
-        self.is_open = True
-        self.peer = ""
-        self._on_connected = on_connected
+        self.listener: Callable[[Event, Seconds], None] | None = None
+        self.is_open = True  # the caller is there, and has not been handed back
+        self.is_closed = False  # the socket is
+        self.peer = peer
+        self._socket = connection
         self._parser = FrameParser()
-        self._connected_at = self._loop.time()
+        self._now = self._connected_at = loop.time()
         self._received = 0
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        # asyncio sets TCP_NODELAY itself.
-        self._transport = cast(asyncio.Transport, transport)
-        self.peer = (transport.get_extra_info("peername") or [""])[0]
-        self._on_connected(self)
-
-    def data_received(self, data: bytes) -> None:
-        if not self.is_open:
-            return
-        allowance = (2 * (self._loop.time() - self._connected_at) + _MOST_AHEAD) * _BYTES_PER_SECOND
-        for kind, payload in self._parser.feed(data):
-            self._received += max(len(payload), _LEAST_COST)
-            if self._received > allowance:
-                self._drop("it sends far faster than real time")
-            else:
-                self._on_frame(kind, payload)
-            if not self.is_open:
-                return
-
-    def pause_writing(self) -> None:
-        self._drop("it does not read")
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self._end()
+        self._close_by: Seconds = 0
+        connection.setblocking(False)
+        with suppress(OSError):  # the peer has gone already, which the first read will show
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
 
     def send_frame(self) -> None:
-        if self.is_open and not self._transport.is_closing():
-            self._transport.write(encode(Kind.AUDIO, self.playout.next_frame()))
+        self._send(encode(Kind.AUDIO, self.playout.next_frame()))
+
+    def poll(self, now: Seconds) -> None:
+        """Due every 20 ms until `is_closed`. The listener hears of whatever came, or else of the time."""
+        self._now = now
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except BlockingIOError:
+            data = None
+        except OSError:
+            data = b""
+        if data == b"" or (not self.is_open and now > self._close_by):
+            self.close()
+        elif self.is_open and not (data and self._take(data)) and self.listener:
+            self.listener(_TICK, now)
 
     def hand_back(self) -> None:
         """Return the call to the dialplan. Closing with input unread would reset the connection, so Asterisk closes."""
         if self.is_open:
-            self._transport.write(encode(Kind.HANG_UP))
-            self._loop.call_later(CLOSING_TIME, self._transport.abort)
+            self._send(encode(Kind.HANG_UP))
+            self._close_by = self._now + CLOSING_TIME
             self._end()
 
-    def _on_frame(self, kind: int, payload: bytes) -> None:
+    def close(self) -> None:
+        self.is_closed = True
+        self._socket.close()
+        self._end()
+
+    def _send(self, frame: bytes) -> None:
+        try:
+            if self._socket.send(frame) < len(frame):
+                raise BlockingIOError
+        except BlockingIOError:
+            self._drop("it does not read")
+        except OSError:
+            self.close()
+
+    def _take(self, data: bytes) -> bool:
+        """Whether the listener was told anything."""
+        allowance = (2 * (self._now - self._connected_at) + _MOST_AHEAD) * _BYTES_PER_SECOND
+        told = False
+        for kind, payload in self._parser.feed(data):
+            self._received += max(len(payload), _LEAST_COST)
+            if self._received > allowance:
+                self._drop("it sends far faster than real time")
+            elif (event := self._read_frame(kind, payload)) and self.listener:
+                self.listener(event, self._now)
+                told = True
+            if not self.is_open:
+                break
+        return told
+
+    def _read_frame(self, kind: int, payload: bytes) -> Event | None:
         if not self.call_id.done():
             if kind == Kind.UUID and len(payload) == 16:
                 self.call_id.set_result(str(uuid.UUID(bytes=payload)))
             else:
                 self._drop("it is not AudioSocket")
         elif kind == Kind.AUDIO and len(payload) % 2 == 0:
-            if self.listener and payload:
-                self.listener(Audio(payload))
+            return Audio(payload) if payload else None
         elif kind == Kind.KEY:
-            if self.listener and payload in _KEYS:
-                self.listener(Key(payload.decode()))
+            return Key(payload.decode()) if payload in _KEYS else None
         elif kind in (Kind.HANG_UP, Kind.ERROR):
-            self._transport.close()
-            self._end()
+            self.close()
         else:
             self._drop(f"a frame of type {kind:#04x} and {len(payload)} bytes is not 8 kHz audio or a key")
+        return None
 
     def _drop(self, why: str) -> None:
         log.warning("dropped a connection from %s: %s", self.peer, why)
-        self._transport.abort()
-        self._end()
+        self.close()
 
     def _end(self) -> None:
         if not self.is_open:
@@ -99,4 +126,4 @@ class Line(asyncio.Protocol):
         if not self.call_id.done():
             self.call_id.set_result(None)
         if self.listener:
-            self.listener(HungUp())
+            self.listener(HungUp(), self._now)

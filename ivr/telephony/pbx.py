@@ -5,10 +5,11 @@ import logging
 import re
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 
 from ivr.network import AmiSettings, ServerSettings
 from ivr.results import Outcome
-from ivr.telephony.ami import TIMEOUT, AmiConnection, AmiError, AmiRefusal
+from ivr.telephony.ami import TIMEOUT, AmiConnection, AmiError, AmiRefusal, client_tls
 from ivr.telephony.announcements import Announcements
 from verifier.audio import Seconds
 
@@ -24,7 +25,7 @@ class Health(StrEnum):
     CONNECTING = "connecting"
     CONNECTED = "connected"
     UNREACHABLE = "unreachable"
-    REFUSED = "refused"  # a wrong login, too few rights, or an address that is not trusted
+    REFUSED = "refused"  # a wrong login, too few rights, or an address or certificate that is not trusted
     TOO_OLD = "too-old"
 
 
@@ -38,23 +39,25 @@ def is_too_old(version: str) -> bool:
 
 
 class Pbx:
-    def __init__(self, ami: AmiSettings, server: ServerSettings) -> None:
-        self.announcements = Announcements()
+    def __init__(self, ami: AmiSettings, server: ServerSettings, announcements: Announcements) -> None:
+        self.announcements = announcements
         self.health = Health.CONNECTING
         self.status = ""  # `health` in words
         self.tried = asyncio.Event()  # set once the first attempt to connect has ended, well or badly
         self._ami = ami
+        self._tls = client_tls(ami)
         self._trusts = server.trusts
         self._connection: AmiConnection | None = None
         self._connected = asyncio.Event()
 
     async def stay_connected(self) -> None:
+        on_event = partial(self.announcements.on_event, self._ami.address)
         while True:
-            connection = AmiConnection(self._ami.host, self._ami.port, self.announcements.on_event)
+            connection = AmiConnection(self._ami.host, self._ami.port, on_event)
             try:
                 await self._use(connection)
             except AmiRefusal as error:
-                self._report(Health.REFUSED, f"{error}; check the user {self._ami.username!r} in manager.conf")
+                self._report(Health.REFUSED, f"{error}; compare [ami] with manager.conf")
             except AmiError as error:
                 self._report(Health.UNREACHABLE, f"{error}; trying again. Is AMI enabled in manager.conf?")
             finally:
@@ -74,8 +77,8 @@ class Pbx:
             )
 
     async def _use(self, connection: AmiConnection) -> None:
-        address = await connection.open()
-        if not self._trusts(address):
+        address = await connection.open(self._tls)
+        if not self._tls and not self._trusts(address):
             self._report(Health.REFUSED, f"{address} is not in [server] trusted_networks, so no password was sent")
             return
         await connection.request("Login", Username=self._ami.username, Secret=self._ami.secret, Events="user")
@@ -95,7 +98,7 @@ class Pbx:
             await connection.request("Ping")
 
     def _report(self, health: Health, detail: str) -> None:
-        self.status = f"Asterisk at {self._ami.host}:{self._ami.port}: {detail}"
+        self.status = f"Asterisk at {self._ami.address}: {detail}"
         if health is not self.health:
             log.log(logging.INFO if health is Health.CONNECTED else logging.WARNING, "%s", self.status)
         self.health = health

@@ -2,42 +2,32 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import socket
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self
 
 from ivr.actions import Action
-from ivr.events import Tick
 from ivr.jobs import JobRunner
 from ivr.network import AmiSettings, ServerSettings
+from ivr.results import CallRequest, Outcome
 from ivr.session import Session
 from ivr.settings import CallSettings
+from ivr.tally import Tally
 from ivr.telephony.ami import AmiError
-from ivr.telephony.announcements import PATIENCE
-from ivr.telephony.clock import FrameClock
+from ivr.telephony.announcements import PATIENCE, Announcements
+from ivr.telephony.door import Door, listen_on
 from ivr.telephony.driver import Driver
+from ivr.telephony.job_pool import JobPool
 from ivr.telephony.line import Line
 from ivr.telephony.pbx import Health, Pbx
+from ivr.telephony.switchboard import Switchboard
 from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 from verifier.errors import InputError
 
-LATE: Seconds = 0.06
-_WORKERS = 4  # more than one, so that an enrolment or a slow disk does not hold up verdicts
-_TICK = Tick()
-
 Observer = Callable[[str, Action], None]
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Counters:
-    frames: int = 0
-    late_frames: int = 0
-    peak_calls: int = 0
-    refused_calls: int = 0
 
 
 class Server:
@@ -46,85 +36,69 @@ class Server:
     def __init__(
         self,
         listen: ServerSettings,
-        ami: AmiSettings,
+        amis: Sequence[AmiSettings],
         runner: JobRunner,
         settings: CallSettings,
         prompts: PromptSet,
         observer: Observer = lambda call_id, action: None,
+        listener: socket.socket | None = None,
     ) -> None:
-        self.pbx = Pbx(ami, listen)
-        self.counters = Counters()
+        self.tally = Tally()
+        self.live: dict[str, CallRequest] = {}  # by id
+        self._announcements = Announcements()
+        self.pbxs = {ami.address: Pbx(ami, listen, self._announcements) for ami in amis}
         self._listen = listen
-        self._runner = runner
         self._new_session = partial(Session, settings=settings, prompts=prompts)
         self._observer = observer
         self._calls: dict[Line, asyncio.Task[None]] = {}
-        self._loop = asyncio.get_running_loop()
-        self._clock = FrameClock(self._beat)
-        self._workers = ThreadPoolExecutor(_WORKERS, "job")
-
-    @property
-    def port(self) -> int:
-        return int(self._listener.sockets[0].getsockname()[1])
-
-    @property
-    def call_count(self) -> int:
-        return len(self._calls)
+        self._switchboard = Switchboard(self.tally)
+        self._jobs = JobPool(runner)
+        listener = listener or listen_on(listen.host, listen.port)
+        self._door = Door(listener, self._admit, lambda: len(self._calls) / listen.max_calls)
+        self.port = self._door.port
 
     async def __aenter__(self) -> Self:
-        """Waits for no PBX that is merely down, but stops at one that will never work."""
-        host, port = self._listen.host, self._listen.port
-        try:
-            self._listener = await self._loop.create_server(lambda: Line(self._admit), host, port, backlog=1024)
-        except OSError as error:
-            raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
-        self._link = asyncio.create_task(self.pbx.stay_connected())
-        await self.pbx.tried.wait()
-        if self.pbx.health in (Health.REFUSED, Health.TOO_OLD):
+        """Waits for no PBX that is merely down, but stops if none will ever work."""
+        self._links = [asyncio.create_task(pbx.stay_connected()) for pbx in self.pbxs.values()]
+        for pbx in self.pbxs.values():
+            await pbx.tried.wait()
+        if all(pbx.health in (Health.REFUSED, Health.TOO_OLD) for pbx in self.pbxs.values()):
             await self.__aexit__()
-            raise InputError(self.pbx.status)
+            raise InputError("; ".join(pbx.status for pbx in self.pbxs.values()))
+        self._door.open()
         return self
 
     async def drain(self) -> None:
         """Take no more calls, and wait for those in progress."""
-        self._listener.close()
+        self._door.close()
         while self._calls:
             await asyncio.wait(list(self._calls.values()))
+        await self._switchboard.idle.wait()
 
     async def __aexit__(self, *_: object) -> None:
-        self._listener.close()
         for line in list(self._calls):
             line.hand_back()
         await self.drain()
-        self._link.cancel()
-        await asyncio.wait([self._link])
-        self._workers.shutdown(wait=False)
+        for link in self._links:
+            link.cancel()
+        await asyncio.wait(self._links)
+        self._jobs.close()
 
-    def _admit(self, line: Line) -> None:
-        if not self._listen.trusts(line.peer):
-            self._refuse(line, f"{line.peer} is not in [server] trusted_networks")
+    def _admit(self, connection: socket.socket, peer: str) -> None:
+        line = Line(connection, peer)
+        self._switchboard.add(line)
+        if not self._listen.trusts(peer):
+            self._refuse(line, "untrusted", f"{peer} is not in [server] trusted_networks")
         elif len(self._calls) >= self._listen.max_calls:
-            self._refuse(line, f"{len(self._calls)} calls are in progress, which is [server] max_calls")
+            self._refuse(line, "full", f"{len(self._calls)} calls are in progress, which is [server] max_calls")
         else:
             self._calls[line] = asyncio.create_task(self._serve(line))
-            self.counters.peak_calls = max(self.counters.peak_calls, len(self._calls))
-            self._clock.start()
+            self.tally.peak_calls = max(self.tally.peak_calls, len(self._calls))
 
-    def _refuse(self, line: Line, why: str) -> None:
-        log.warning("refused a call: %s", why)
-        self.counters.refused_calls += 1
+    def _refuse(self, line: Line, cause: str, why: str) -> None:
+        log.warning("refused a call: %s", why, extra={"cause": cause})
+        self.tally.refusals[cause] += 1
         line.hand_back()
-
-    def _beat(self, deadline: Seconds) -> None:
-        lines = [line for line in self._calls if line.is_open]
-        for line in lines:
-            line.send_frame()
-        self.counters.frames += len(lines)
-        if self._loop.time() - deadline > LATE:
-            self.counters.late_frames += len(lines)
-        for line in lines:
-            if line.is_open and line.listener:
-                line.listener(_TICK)
 
     async def _serve(self, line: Line) -> None:
         try:
@@ -136,20 +110,37 @@ class Server:
         finally:
             line.hand_back()
             del self._calls[line]
-            if not self._calls:
-                self._clock.stop()
 
     async def _conduct(self, line: Line, call_id: str) -> None:
-        announcement = await self.pbx.announcements.claim(call_id)
+        announcement = await self._announcements.claim(call_id)
         if announcement is None:
-            self._refuse(line, f"{call_id} was not announced over AMI, which is {self.pbx.health}")
+            healths = ", ".join(pbx.health for pbx in self.pbxs.values())
+            self._refuse(line, "unannounced", f"{call_id} was not announced over AMI, which is {healths}")
         if announcement is None or not line.is_open:
             return
-        session = self._new_session(announcement.request)
-        outcome = await Driver(line, session, self._runner, self._workers, partial(self._observer, call_id)).run()
-        log.info("call %s: %s: %s (%s)", call_id, announcement.request.purpose, outcome.result, outcome.reason)
-        if line.is_open:
-            try:
-                await self.pbx.set_result(announcement.channel, outcome)
-            except AmiError as error:
-                log.error("call %s: the dialplan did not get the result: %s", call_id, error)
+        request = self.live[call_id] = announcement.request
+        try:
+            driver = Driver(line, self._new_session(request), self._jobs.start, partial(self._observer, call_id))
+            outcome = await driver.run()
+            self._record(request, outcome, driver.verdict_delay)
+            if line.is_open:
+                await self.pbxs[announcement.pbx].set_result(announcement.channel, outcome)
+        except AmiError as error:
+            self.tally.undelivered += 1
+            log.error("the dialplan did not get the result: %s", error, extra={"call_id": call_id})
+        finally:
+            del self.live[call_id]
+
+    def _record(self, request: CallRequest, outcome: Outcome, verdict_delay: Seconds | None) -> None:
+        self.tally.outcomes[request.purpose, outcome.result, outcome.reason] += 1
+        fields: dict[str, object] = {
+            "call_id": request.call_id,
+            "purpose": request.purpose,
+            "result": outcome.result,
+            "reason": outcome.reason,
+            "digits": outcome.digits,
+        }
+        if verdict_delay is not None:
+            self.tally.verdict_delays.append(verdict_delay)
+            fields["verdict_ms"] = round(1000 * verdict_delay, 1)
+        log.info("a call ended", extra=fields)

@@ -11,7 +11,7 @@ from ivr.network import ServerSettings
 from ivr.results import CallRequest, Outcome, Purpose, Reason, Result
 from ivr.telephony import ami, announcements, pbx
 from ivr.telephony.ami import AmiError
-from ivr.telephony.announcements import Announcement
+from ivr.telephony.announcements import Announcement, Announcements
 from ivr.telephony.pbx import Health, Pbx, is_too_old
 from sim.stand_in_ami import StandInAmi
 
@@ -29,7 +29,7 @@ def quick_retries(monkeypatch):
 async def linked(version="22.4.0", **overrides):
     asterisk = StandInAmi(version)
     await asterisk.start()
-    link = Pbx(replace(asterisk.settings, **overrides), ServerSettings())
+    link = Pbx(replace(asterisk.settings, **overrides), ServerSettings(), Announcements())
     task = asyncio.create_task(link.stay_connected())
     try:
         await link.tried.wait()
@@ -89,7 +89,7 @@ async def test_many_results_at_once_stay_apart():
 async def test_a_callers_name_neither_kills_the_listener_nor_forges_a_field(name):
     async with linked() as (asterisk, link):
         asterisk.announce(REQUEST, "own", name)
-        assert await link.announcements.claim(CALL_ID) == Announcement(REQUEST, "own")
+        assert await link.announcements.claim(CALL_ID) == Announcement(REQUEST, "own", asterisk.settings.address)
 
 
 async def test_a_character_split_between_reads():
@@ -101,7 +101,7 @@ async def test_a_character_split_between_reads():
         send(whole[0][:cut])
         await asyncio.sleep(0.05)
         send(whole[0][cut:])
-        assert await link.announcements.claim(CALL_ID) == Announcement(REQUEST, "PJSIP/zoë")
+        assert await link.announcements.claim(CALL_ID) == Announcement(REQUEST, "PJSIP/zoë", asterisk.settings.address)
 
 
 @pytest.mark.parametrize(
