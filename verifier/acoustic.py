@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 
+from verifier.errors import InputError
 from verifier.features import Frames, mel_bank
 
 MEL_BANDS = 40
@@ -23,12 +24,20 @@ def both_views(mels: Frames) -> Frames:
     return np.stack([mels, mels - mels.mean(axis=0)], axis=2)
 
 
+def open_network(onnx: bytes) -> onnxruntime.InferenceSession:
+    """On one thread: a server's cores are better spent on separate calls."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no base class
+        raise InputError(f"not a usable ONNX network: {error}") from error
+
+
 class AcousticModel:
     def __init__(self, onnx: bytes) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
         self.onnx = onnx
-        self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+        self._session = open_network(onnx)
 
     def log_posteriors(self, power: Frames) -> Frames:
         """(frames, states), from (frames, bins)."""

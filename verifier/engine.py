@@ -75,6 +75,10 @@ class Verifier:
                 arrays, call, digits = system.adapt(arrays, system.measure(call)), [], 0
         return Voiceprint(self.model_id, arrays)
 
+    def voiceprint_from(self, evidence: Evidence) -> Voiceprint:
+        """A rough voiceprint from one attempt, by which to know that voice again."""
+        return Voiceprint(self.model_id, self.model.system.voiceprint_from(self._own(evidence)))
+
     def measure(self, answers: Sequence[Answer]) -> Evidence:
         statistics = self.model.system.measure([answer.observation for answer in answers])
         return Evidence(self.model_id, {**statistics, "digits": np.array(sum(len(each.words) for each in answers))})

@@ -1,2 +1,13 @@
+import importlib
+from typing import Any
+
+
 class InputError(ValueError):
     """Something a user supplied cannot be used. The message names the cause and is fit to show them."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f"this needs {error.name}: install Dopline with its '{extra}' extra") from error

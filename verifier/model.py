@@ -13,6 +13,7 @@ import numpy as np
 
 from verifier.acoustic import AcousticModel
 from verifier.calibration import Calibration
+from verifier.embedding import WithEmbedding
 from verifier.errors import InputError
 from verifier.recogniser import BuiltInRecogniser
 from verifier.system import System, system_loader
@@ -42,7 +43,9 @@ def read_model(folder: Path, system: str) -> Model:
         arrays = dict(np.load(io.BytesIO(stored), allow_pickle=False))
         calibration = Calibration(arrays.pop("calibration_weights"), arrays.pop("calibration_tails"))
         trained_with = str(arrays.pop("recogniser"))
-        loaded = load(arrays)
+        loaded = WithEmbedding(load(arrays), arrays) if "embedding_onnx" in arrays else load(arrays)
+    except InputError:
+        raise
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: damaged, or not a model ({error})") from error
     if trained_with != _digest(recogniser.acoustic.onnx):

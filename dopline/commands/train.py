@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="reuse this model's recogniser, or the `shipped` one, and train only the scoring system",
     )
+    add("--embedding", metavar="NAME", help="fuse a speaker-embedding network: an ONNX file, its folder or hub id")
     add("--steps", type=between(100, 10**6), metavar="N", help="of the recogniser's training (default: by the speech)")
     add("--seed", type=between(0, 1 << 32), default=0, metavar="N")
 
@@ -42,10 +43,9 @@ def run(args: argparse.Namespace) -> int:
 
     noises = read_noises(args.noise) if args.noise else ()
     reused = args.recogniser and (SHIPPED_MODEL if args.recogniser == "shipped" else Path(args.recogniser))
+    recipe = Recipe(args.tables, args.system, noises, args.alias, reused, args.steps, args.seed, args.embedding)
     with threadpool_limits(1, "blas"):
-        trained = train(
-            Recipe(args.tables, args.system, noises, args.alias, reused, args.steps, args.seed), args.output
-        )
+        trained = train(recipe, args.output)
         print(f"Wrote {args.output}. Use it with --model {args.output}", *_describe(trained, not reused), sep="\n")
     return 0
 

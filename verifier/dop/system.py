@@ -46,8 +46,11 @@ class Dop:
         rng = np.random.default_rng(0)
         copies = [samples, *(line.carry(samples, rng) for line in self._lines)]
         heard = [self.mixtures.statistics(*speech_features(copy, states)) for copy in copies]
-        enrolled = average([self.channels.remove(each) for each in heard])
-        return _voiceprint(enrolled, Statistics(enrolled.counts * 0, enrolled.sums * 0))
+        return self.voiceprint_from(vars(average([self.channels.remove(each) for each in heard])))
+
+    def voiceprint_from(self, statistics: Arrays) -> Arrays:
+        heard = _read(statistics)
+        return _voiceprint(heard, Statistics(heard.counts * 0, heard.sums * 0))
 
     def adapt(self, voiceprint: Arrays, statistics: Arrays) -> Arrays:
         enrolled, adapted, call = _read(voiceprint), _read(voiceprint, "adapted_"), _read(statistics)

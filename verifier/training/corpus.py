@@ -32,9 +32,13 @@ class Utterance:
     @property
     def take(self) -> tuple[Samples, Indices]:
         """As a scoring system is given it: with -1 for the state of each frame outside the words."""
-        edges = np.zeros(len(self.states) + 1, int)
-        np.add.at(edges, self.spans, [1, -1])
-        return self.samples, np.where(np.cumsum(edges[:-1]) > 0, self.states, np.int32(-1))
+        states = np.full_like(self.states, -1)
+        for start, end in self.spans:
+            states[start:end] = self.states[start:end]
+        return self.samples, states
+
+    def word_take(self, index: int) -> tuple[Samples, Indices]:
+        return self.part(index, 1, margin=3).take
 
     def carried(self, line: Line, rng: np.random.Generator) -> Self:
         return replace(self, samples=line.carry(self.samples, rng))

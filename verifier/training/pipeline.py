@@ -1,7 +1,7 @@
 """From tables of recordings to a model's folder."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,12 +10,14 @@ import numpy as np
 from verifier.answer import DIGITS
 from verifier.audio import Samples
 from verifier.calibration import LOOKS, Calibration
+from verifier.embedding import Extractor, find_network
 from verifier.errors import InputError
 from verifier.model import read_recogniser, write_recogniser, write_system
 from verifier.recogniser import BuiltInRecogniser
-from verifier.system import DEFAULT_SYSTEM, Trainer, system_loader, system_trainer
+from verifier.system import DEFAULT_SYSTEM, system_loader, system_trainer
 from verifier.training.calibrate import fit_calibration
 from verifier.training.corpus import Utterance, read_corpus, source_of
+from verifier.training.fusion import FusionTrainer
 from verifier.training.recogniser import realign, train_recogniser
 from verifier.training.rehearsal import Trials, cross_validate, rehearse, split_speakers
 from verifier.training.speakers import WORDS_TO_BE_A_CALLER, callers, digit_speech, held_out, word_count
@@ -36,6 +38,7 @@ class Recipe:
     recogniser: Path | None = None  # a model whose recogniser to reuse
     steps: int | None = None
     seed: int = 0
+    embedding: str | None = None  # a speaker-embedding network to fuse: a file, a folder or a hub id
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,9 @@ class Trained:
 
 def train(recipe: Recipe, folder: Path) -> Trained:
     system_loader(recipe.system)
+    embedding = find_network(recipe.embedding) if recipe.embedding else None
+    if embedding is not None:
+        Extractor(embedding)
     reused = read_recogniser(recipe.recogniser) if recipe.recogniser else None
     vocabulary = reused.vocabulary if reused else Vocabulary("".join(digit for digit, _ in recipe.aliases))
     utterances = read_corpus(recipe.tables, vocabulary, _spellings(recipe, vocabulary))
@@ -59,7 +65,14 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     recogniser = reused or train_recogniser(lessons, vocabulary, recipe.noises, steps, recipe.seed)
     utterances = realign(utterances, recogniser)
     trainer = system_trainer(recipe.system, utterances, recipe.noises, recipe.seed)
-    trials = _unheard_trials(trainer, callers(utterances), recogniser, recipe)
+    rng = np.random.default_rng(recipe.seed)
+    speech = callers(utterances)
+    names = [str(name) for name in rng.permutation(sorted(speech))[:_MOST_CALLERS]]
+    rehearsed = rehearse({name: speech[name] for name in names}, recogniser, recipe.noises, rng, _CALLS_EACH)
+    if embedding is not None:
+        trainer = FusionTrainer(trainer, embedding, rehearsed, recipe.seed)
+    groups = [group for _ in range(_REPEATS) for group in split_speakers(names, _FOLDS, rng)]
+    trials = list(cross_validate(trainer, rehearsed, groups, LOOKS))
     calibration, system = fit_calibration(trials), trainer.fit(frozenset())
     write_recogniser(folder, recogniser)
     write_system(folder, recipe.system, system, calibration)
@@ -86,13 +99,3 @@ def _check_amount(utterances: Sequence[Utterance], recogniser_recipe: Recipe | N
         names += [spellings[0] for _, spellings in recogniser_recipe.aliases]
     if scarce := [name for word, name in enumerate(names) if takes[word] < _FEWEST_TAKES]:
         raise InputError(f"too little speech: fewer than {_FEWEST_TAKES} takes of {', '.join(scarce)}")
-
-
-def _unheard_trials(
-    trainer: Trainer, speech: Mapping[str, Sequence[Utterance]], recogniser: BuiltInRecogniser, recipe: Recipe
-) -> list[Trials]:
-    rng = np.random.default_rng(recipe.seed)
-    names = [str(name) for name in rng.permutation(sorted(speech))[:_MOST_CALLERS]]
-    rehearsed = rehearse({name: speech[name] for name in names}, recogniser, recipe.noises, rng, _CALLS_EACH)
-    groups = [group for _ in range(_REPEATS) for group in split_speakers(names, _FOLDS, rng)]
-    return list(cross_validate(trainer, rehearsed, groups, LOOKS))

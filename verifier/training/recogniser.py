@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from verifier.audio import Samples
-from verifier.errors import InputError
+from verifier.errors import import_extra
 from verifier.recogniser import BuiltInRecogniser
 from verifier.training.augment import Examples
 from verifier.training.bootstrap import bootstrap
@@ -16,13 +16,7 @@ _SHARES_OF_THE_STEPS = (0.04, 0.08, 0.88)
 def train_recogniser(
     utterances: Sequence[Utterance], vocabulary: Vocabulary, noises: Sequence[Samples], steps: int, seed: int
 ) -> BuiltInRecogniser:
-    try:
-        from verifier.training.network import AcousticTrainer
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"training a recogniser needs {error.name}: install the 'train' extra, or reuse one with --recogniser"
-        ) from error
-    trainer = AcousticTrainer(vocabulary.state_count, seed)
+    trainer = import_extra("verifier.training.network", "train").AcousticTrainer(vocabulary.state_count, seed)
     recogniser = None
     for stage, share in enumerate(_SHARES_OF_THE_STEPS):
         aligned = realign(utterances, recogniser) if recogniser else bootstrap(utterances, vocabulary)

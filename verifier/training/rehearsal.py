@@ -85,7 +85,7 @@ def score_callers(system: System, callers: Mapping[str, Caller], looks: Sequence
     for speaker, caller in callers.items():
         attempts = []
         for call in caller.calls:
-            words = [system.observe(*call.speech.part(i, 1, margin=3).take) for i in range(max(looks))]
+            words = [system.observe(*call.speech.word_take(i)) for i in range(max(looks))]
             attempts.append([system.measure(words[:count]) for count in looks])
         other_line = np.array([call.other_line for call in caller.calls])
         for account, voiceprint in voiceprints.items():
