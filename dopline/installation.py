@@ -33,14 +33,17 @@ class Installation:
         return Verifier.load(self.config.verifier.model, self.config.verifier.system)
 
     def enrol(self, account: str, takes: Sequence[Take], *, consent: str = "", replace: bool = False) -> None:
-        """`consent` is the wording that the speaker agreed to. An enrolled account needs `replace`."""
+        """`consent` is the wording that the speaker agreed to. An enrolled account needs `replace`.
+
+        A voice that is on the watchlist, or unlike the one that it replaces, is held for approval, with an InputError.
+        """
         if not replace and self.store.attempts.standing(check_account_name(account)) is not Standing.NOT_ENROLLED:
             raise InputError(f"account {account!r} is enrolled already; to discard its voice, ask to replace it")
         enrol_recordings(self.verifier, self.store, account, takes, consent)
 
     def verify(self, account: str, take: Take) -> Verdict:
         """`take.digits` are those that the speaker was asked for. Anything but an accept counts towards the lock."""
-        return verify_recording(self.verifier, self.store, account, take, self.config.call.operating_point)
+        return verify_recording(self.verifier, self.store, account, take, self.config.call)
 
     def close(self) -> None:
         self.store.close()

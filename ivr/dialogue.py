@@ -8,6 +8,7 @@ from collections.abc import Generator, Sequence
 from typing import TypeVar, cast
 
 from ivr.actions import Action, Heard, Play, Question, RunJob, StopPlaying
+from ivr.call_record import Turn
 from ivr.echo import LONGEST_DELAY
 from ivr.endpointing import Endpointer
 from ivr.events import Audio, Event, HungUp, JobDone, JobFailed, Key
@@ -27,9 +28,12 @@ LONGEST_NUMBER = 64
 MOST_REPEATS = 3
 KEY_TRIES = 3
 REPEAT_KEY, OPERATOR_KEY, END_KEY = "*", "0", "#"
+# Longer than the store takes, so that a caller cannot tell by the pause what it found.
+EVEN_PAUSE: Seconds = 0.3
 _BETWEEN_PROMPTS: Seconds = 0.25
 _PAUSE_IN_ANSWER: Seconds = 2
 _TIME_PER_DIGIT: Seconds = 1.5
+_HOLD_REMINDER: Seconds = 10
 
 
 class CallEnded(Exception):
@@ -45,7 +49,7 @@ class Dialogue:
         self.settings = settings
         self.prompts = prompts
         self.actions: list[Action] = []
-        self.turns: list[Heard] = []
+        self.turns: list[Turn] = []
         self.start(0)
         self._endpointer = Endpointer()
         self._keys: deque[str] = deque()
@@ -56,7 +60,7 @@ class Dialogue:
         self._job_end: JobDone | JobFailed | None = None
 
     def start(self, now: Seconds) -> None:
-        self.now = self._started_at = self._prompt_ends_at = now
+        self.now = self.started_at = self._prompt_ends_at = now
 
     def receive(self, event: Event, now: Seconds) -> None:
         self.now = now
@@ -86,6 +90,24 @@ class Dialogue:
             raise CallEnded(Result.ERROR, Reason.FAULT)
         return cast(T, end.result)
 
+    def run_evenly(self, job: Job[T]) -> Step[T]:
+        ends_at = self.now + EVEN_PAUSE
+        result = yield from self.run(job)
+        yield from self.pause_until(ends_at)
+        return result
+
+    def pause_until(self, time: Seconds) -> Step[None]:
+        while self.now < time and not self._hung_up:
+            yield
+
+    def hold(self, length: Seconds) -> Step[None]:
+        """No key cuts this short, and keys pressed meanwhile are dropped."""
+        ends_at = self.now + length
+        while self.now < ends_at and not self._hung_up:
+            self.play(["wait"])
+            yield from self.pause_until(min(ends_at, self.now + _HOLD_REMINDER))
+            self._keys.clear()
+
     def play(self, names: Sequence[str], asks: Question | None = None) -> None:
         if self._hung_up:
             return
@@ -96,8 +118,7 @@ class Dialogue:
         self.actions.append(play)
 
     def play_out(self) -> Step[None]:
-        while self.now < self._prompt_ends_at + _BETWEEN_PROMPTS and not self._hung_up:
-            yield
+        yield from self.pause_until(self._prompt_ends_at + _BETWEEN_PROMPTS)
 
     def say(self, *names: str) -> Step[None]:
         self._start_prompt(names)
@@ -162,8 +183,8 @@ class Dialogue:
             yield from self._wait()
         listener.close()
         heard, check = (answer.heard, answer.check) if answer else ("", Check.NO_SPEECH)
-        self.turns.append(Heard(digits, heard, check))
-        self.actions.append(self.turns[-1])
+        self.turns.append(Turn(digits, answer, self.now - self.started_at))
+        self.actions.append(Heard(digits, heard, check))
         return answer
 
     def _hearing(self, digits: str) -> Hear:
@@ -205,7 +226,7 @@ class Dialogue:
     def _check_line(self) -> None:
         if self._hung_up:
             raise CallEnded(Result.NO_INPUT, Reason.HUNG_UP)
-        if self.now > self._started_at + LONGEST_CALL:
+        if self.now > self.started_at + LONGEST_CALL:
             raise CallEnded(Result.NO_INPUT, Reason.TIMED_OUT)
 
     def _wait(self) -> Step[None]:

@@ -19,6 +19,7 @@ _TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
 _BAND = slice(8, 110)  # 250 to 3400 Hz
 _DETECTION = 6.5  # callers who say the same digits as the prompt score up to about 6
 _TAPS, _EARLY_TAPS = 96, 24
+_BLOCK = 32
 _FRAME = SAMPLE_RATE // 50
 _ROOM_DECAY = 10 ** (-1.8 / 10)  # per frame
 _CALLER_FRAMES = 4
@@ -34,10 +35,12 @@ def remove_echo(heard: Samples, played: Samples) -> Samples:
     if len(heard) < 2 * _WINDOW or not played.any():
         return heard
     played = np.pad(played, (0, max(0, len(heard) + _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE) - len(played))))
-    pattern = _whiten(played, floor=0.02)
+    sounding = np.flatnonzero(played[: len(played) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).any(axis=1)) * _BLOCK
+    start = max(0, int(sounding[0]) - _WINDOW)
+    pattern = _whiten(played[start : sounding[-1] + _WINDOW], floor=0.02)
     residual, echo = heard, np.zeros_like(heard)
     for _ in range(_MOST_PATHS):
-        offset, strength = _locate(_whiten(residual, floor=1e-4), pattern)
+        offset, strength = _locate(_whiten(residual, floor=1e-4), pattern, start)
         if strength < _DETECTION:
             break
         echo = echo + _fit(residual, played[offset : offset + len(heard)])
@@ -61,24 +64,38 @@ def _whiten(samples: Samples, floor: float) -> Samples:
     return np.asarray((frames[:-1, hop:] + frames[1:, :hop]).ravel()[: len(samples)])
 
 
-def _correlate(short: Samples, long: Samples, lags: int) -> Samples:
-    size = fft.next_fast_len(max(len(long), len(short) + lags), real=True)
-    return np.asarray(fft.irfft(fft.rfft(long, size) * fft.rfft(short, size).conj(), size)[:lags])
+def _correlate(one: Samples, other: Samples, lags: range) -> Samples:
+    """For each lag, the sum of one[n] * other[n + lag]."""
+    size = fft.next_fast_len(max(len(other) - min(0, lags.start), len(one) + lags.stop), real=True)
+    circular = fft.irfft(fft.rfft(other, size) * fft.rfft(one, size).conj(), size)
+    return np.asarray(np.roll(circular, -lags.start)[: len(lags)])
 
 
-def _locate(heard: Samples, pattern: Samples) -> tuple[int, float]:
-    """Where in `pattern` the best match for `heard` starts, and by how many standard deviations it beats chance."""
-    lags = _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE)
-    chance = _correlate(heard**2, pattern**2, lags)
-    strength = np.abs(_correlate(heard, pattern, lags)) / np.sqrt(np.abs(chance) + 0.01 * chance.max() + 1e-12)
-    return int(strength.argmax()), float(strength.max())
+def _locate(heard: Samples, pattern: Samples, start: int) -> tuple[int, float]:
+    """The offset at which `heard` best matches what was played, and by how many standard deviations it beats chance.
+
+    `pattern` is the part of what was played that is not silent, from `start`.
+    """
+    offsets = _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE)
+    first = max(-start, -len(heard)) // _BLOCK
+    blocks = range(first, max(first + 1, min(offsets - start, len(pattern)) // _BLOCK))
+    chance = np.abs(_correlate(_block_powers(heard), _block_powers(pattern), blocks)) / _BLOCK
+    spread = np.sqrt(chance + 0.01 * chance.max() + 1e-12)
+    matches = _correlate(heard, pattern, range(blocks.start * _BLOCK, blocks.stop * _BLOCK))
+    strength = np.abs(matches).reshape(-1, _BLOCK) / spread[:, None]
+    return start + first * _BLOCK + int(strength.argmax()), float(strength.max())
+
+
+def _block_powers(samples: Samples) -> Samples:
+    blocks = samples[: len(samples) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)
+    return np.asarray(np.einsum("bs,bs->b", blocks, blocks))
 
 
 def _fit(heard: Samples, source: Samples) -> Samples:
     """The least-squares filtering of `source` that explains `heard`."""
-    own = _correlate(source, source, _TAPS).astype(np.float64)
+    own = _correlate(source, source, range(_TAPS)).astype(np.float64)
     own[0] = own[0] * 1.0001 + 1e-9
-    shared = _correlate(source, np.pad(heard, (_EARLY_TAPS, 0)), _TAPS)
+    shared = _correlate(source, np.pad(heard, (_EARLY_TAPS, 0)), range(_TAPS))
     response = linalg.solve_toeplitz(own, shared).astype(np.float32)
     return np.convolve(source, response)[_EARLY_TAPS : _EARLY_TAPS + len(heard)]
 

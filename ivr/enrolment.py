@@ -26,6 +26,7 @@ class Enrolment:
     dialogue: Dialogue
     rng: Random
     takes: list[tuple[str, bytes]] = field(default_factory=list)  # as PCM, at half the memory of samples
+    wrong_codes: int = 0
 
     @property
     def digits(self) -> int:
@@ -44,19 +45,20 @@ class Enrolment:
             return Result.REJECTED, Reason.POOR_SPEECH
         wording = dialogue.prompts.text(_CONSENT)
         save = SaveEnrolment(account, code, tuple(self.takes), wording, dialogue.now - consented_at)
-        saved = yield from dialogue.run(save)
-        return (Result.ENROLLED, Reason.VOICEPRINT_SAVED) if saved else (Result.REJECTED, Reason.BAD_CODE)
+        return (yield from dialogue.run(save))
 
     def _ask_code(self, account: str) -> Step[str]:
-        code, tried = "", False
+        code = ""
         for _ in range(KEY_TRIES):
             code = yield from self.dialogue.ask_number(
                 ["bad-code", "ask-code"] if code else ["ask-code"], Question.CODE
             )
-            if code and (yield from self.dialogue.run(CheckCode(account, code))):
+            if code and (yield from self.dialogue.run_evenly(CheckCode(account, code))):
                 return code
-            tried |= bool(code)
-        raise CallEnded(Result.REJECTED, Reason.BAD_CODE) if tried else CallEnded(Result.NO_INPUT, Reason.NO_CODE)
+            self.wrong_codes += bool(code)
+        if self.wrong_codes:
+            raise CallEnded(Result.REJECTED, Reason.BAD_CODE)
+        raise CallEnded(Result.NO_INPUT, Reason.NO_CODE)
 
     def _ask_consent(self) -> Step[bool]:
         for attempt in range(KEY_TRIES):
@@ -77,6 +79,7 @@ class Enrolment:
             complaint = _complaint(answer) if answer else "not-heard"
             kept = list(_usable_takes(answer, prompt)) if answer and not complaint else []
             self.takes += kept
+            self.dialogue.turns[-1] = self.dialogue.turns[-1].without_speech()
             if answer and answer.check is Check.MATCH and kept:
                 size = min(size + 1, settings.enrol_group_size)
                 continue

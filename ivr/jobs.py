@@ -1,21 +1,20 @@
 """The work that a session asks for because it would block: the verifier's arithmetic, and the store."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from ivr.attempt import Adapt, Score  # noqa: F401 SHIM
 from ivr.echo import LONGEST_DELAY, remove_echo
 from ivr.events import JobDone, JobFailed
-from ivr.results import Outcome, Purpose
-from ivr.store import CallRecord, CodeSpent, Consent, Standing, Store, Voice
+from ivr.results import Reason, Result
+from ivr.screening import new_voice, submit_enrolment
+from ivr.store import CodeSpent, Consent, Store
 from verifier.answer import Answer, Take
 from verifier.audio import SAMPLE_RATE, Seconds, from_pcm
-from verifier.decision import Decision, OperatingPoint
-from verifier.derived import Evidence
 from verifier.engine import Verifier
 
 log = logging.getLogger(__name__)
@@ -58,66 +57,12 @@ class Hear:
 
 
 @dataclass(frozen=True, repr=False)
-class IsLocked:
-    account: str
+class Admit:
+    caller_id: str
 
-    def run(self, verifier: Verifier, store: Store) -> bool:
-        """Only spares a locked caller the instructions. BeginAttempt enforces the lock."""
-        return store.attempts.standing(self.account) is Standing.LOCKED
-
-
-@dataclass(frozen=True, repr=False)
-class BeginAttempt:
-    account: str
-
-    def run(self, verifier: Verifier, store: Store) -> tuple[Standing, Voice | None]:
-        standing = store.attempts.begin(self.account)
-        return standing, store.voices.load(self.account, verifier) if standing is Standing.OPEN else None
-
-
-@dataclass(frozen=True)
-class Verdict:
-    decision: Decision
-    score: float
-    digit_scores: tuple[float, ...]
-    confident: bool
-    evidence: Evidence = field(repr=False)
-
-
-@dataclass(frozen=True, repr=False)
-class Score:
-    voice: Voice
-    answers: tuple[Answer, ...]
-    point: OperatingPoint
-
-    def run(self, verifier: Verifier, store: Store) -> Verdict:
-        digits = sum(len(answer.words) for answer in self.answers)
-        evidence = verifier.measure(self.answers)
-        score = verifier.score(self.voice.voiceprint, evidence)
-        return Verdict(
-            verifier.decide(score, digits, self.point),
-            score,
-            tuple(verifier.digit_scores(self.voice.voiceprint, self.answers)),
-            verifier.is_confident(score, digits, self.point),
-            evidence,
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Succeed:
-    voice: Voice
-
-    def run(self, verifier: Verifier, store: Store) -> bool:
-        return store.attempts.succeed(self.voice)
-
-
-@dataclass(frozen=True, repr=False)
-class Adapt:
-    voice: Voice
-    answers: tuple[Answer, ...]
-
-    def run(self, verifier: Verifier, store: Store) -> None:
-        store.voices.adapt(self.voice, [answer.trimmed() for answer in self.answers], verifier)
+    def run(self, verifier: Verifier, store: Store) -> Seconds:
+        """How long the call must wait."""
+        return store.guesses.wait(self.caller_id)
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,36 +82,11 @@ class SaveEnrolment:
     wording: str
     consented_ago: Seconds
 
-    def run(self, verifier: Verifier, store: Store) -> bool:
-        """False if the code was spent or replaced during the call."""
+    def run(self, verifier: Verifier, store: Store) -> tuple[Result, Reason]:
         consent = Consent(self.wording, "keypad", datetime.now(UTC) - timedelta(seconds=self.consented_ago))
-        takes = [Take(from_pcm(pcm), digits) for digits, pcm in self.takes]
+        voice, answers = new_voice(verifier, [Take(from_pcm(pcm), digits) for digits, pcm in self.takes], consent)
         try:
-            store.voices.enrol(self.account, takes, verifier, consent, self.code)
+            held = submit_enrolment(verifier, store, self.account, voice, answers, self.code)
         except CodeSpent:
-            return False
-        return True
-
-
-@dataclass(frozen=True, repr=False)
-class RecordCall:
-    purpose: Purpose
-    outcome: Outcome
-    details: Mapping[str, Any]
-    evidence: Evidence | None
-    unmeasured: tuple[Answer, ...]  # those of an attempt that ended before it could be scored
-
-    def run(self, verifier: Verifier, store: Store) -> None:
-        outcome = self.outcome
-        evidence = verifier.measure(self.unmeasured) if self.unmeasured else self.evidence
-        store.calls.record(
-            CallRecord(
-                outcome.call_id,
-                outcome.account or None,
-                self.purpose,
-                outcome.result,
-                outcome.reason,
-                self.details,
-                evidence,
-            )
-        )
+            return Result.REJECTED, Reason.BAD_CODE
+        return (Result.OPERATOR, Reason.NEEDS_REVIEW) if held else (Result.ENROLLED, Reason.VOICEPRINT_SAVED)

@@ -8,13 +8,16 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from ivr.jobs import BeginAttempt, RecordCall, Score, Succeed
-from ivr.results import Outcome, Purpose, Reason, Result
-from ivr.store import Consent, Standing, Store, Voice
-from verifier.answer import Answer, Take
+from ivr.attempt import BeginAttempt, Score, Screen, Succeed
+from ivr.call_record import RecordCall, Turn
+from ivr.results import CallRequest, Outcome, Reason, Result
+from ivr.screening import new_voice, submit_enrolment
+from ivr.settings import CallSettings
+from ivr.store import Consent, Standing, Store
+from ivr.verification import objection
+from verifier.answer import Take
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
-from verifier.decision import Decision, OperatingPoint
-from verifier.derived import Evidence
+from verifier.decision import Decision
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.tables import parse_digits
@@ -27,6 +30,8 @@ _OUTCOMES = {
     "reject": (Result.REJECTED, Reason.VOICE_DIFFERS),
     "wrong-digits": (Result.REJECTED, Reason.WRONG_DIGITS),
     "no-speech": (Result.NO_INPUT, Reason.NO_SPEECH),
+    "replayed": (Result.REJECTED, Reason.REPLAYED),
+    "watchlisted": (Result.REJECTED, Reason.WATCHLISTED),
     "locked": (Result.LOCKED, Reason.TOO_MANY_FAILURES),
 }
 
@@ -36,7 +41,7 @@ class Verdict:
     """True only for an accept, so `if installation.verify(...)` is safe."""
 
     account: str
-    decision: str  # accept, unsure, reject, wrong-digits, no-speech or locked
+    decision: str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted or locked
     score: float | None = None  # given only if the digits were right
     heard: str = ""
     call_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -50,40 +55,40 @@ def enrol_recordings(verifier: Verifier, store: Store, account: str, takes: Sequ
     if sum(len(take.samples) for take in checked) > LONGEST_RECORDING * SAMPLE_RATE:
         raise InputError(f"an enrolment may hold at most {LONGEST_RECORDING:.0f} s of audio in all")
     method = "stated by an operator" if consent else "not recorded"
-    store.voices.enrol(account, checked, verifier, Consent(consent, method, datetime.now(UTC)))
+    agreed = Consent(consent, method, datetime.now(UTC))
+    voice, answers = new_voice(verifier, checked, agreed, verifier.enrol(checked))
+    if cause := submit_enrolment(verifier, store, account, voice, answers):
+        why = "is on the watchlist" if cause is Reason.WATCHLISTED else "is not the one that it would replace"
+        raise InputError(f"the voice {why}, so this enrolment waits for approval; see `dopline held list`")
 
 
-def verify_recording(verifier: Verifier, store: Store, account: str, take: Take, point: OperatingPoint) -> Verdict:
+def verify_recording(verifier: Verifier, store: Store, account: str, take: Take, settings: CallSettings) -> Verdict:
     """Counts towards the lock, as a call does. Nothing is learnt from it, since its digits were not drawn here."""
-    take = _checked(take, LONGEST_ATTEMPT)
+    take, point = _checked(take, LONGEST_ATTEMPT), settings.operating_point
     if not point.min_digits <= len(take.digits) <= point.max_digits:
         raise InputError(f"the policy needs {point.min_digits} to {point.max_digits} digits, not {len(take.digits)}")
     store.accounts.get(account)
     standing, voice = BeginAttempt(account).run(verifier, store)
-    if standing is Standing.LOCKED:
-        verdict, evidence = Verdict(account, "locked"), None
-    elif voice is None:
+    if standing is Standing.NOT_ENROLLED:
         raise InputError(f"account {account!r} is not enrolled")
+    voice = voice if standing is Standing.OPEN else None
+    answer, scored, screening = verifier.hear(take.samples, take.digits), None, None
+    if voice is None:
+        verdict = Verdict(account, "locked")
+    elif refused := refusal(answer):
+        verdict = Verdict(account, refused, heard=answer.heard)
     else:
-        verdict, evidence = _judge(verifier, store, voice, verifier.hear(take.samples, take.digits), point)
-    digits = 0 if verdict.score is None else len(take.digits)
+        scored = Score(voice, (answer,), point).run(verifier, store)
+        screening = Screen(account, (answer,), scored.evidence).run(verifier, store)
+        decision = objection(screening, settings) or scored.decision
+        if decision is Decision.ACCEPT and not Succeed(voice).run(verifier, store):
+            decision = Decision.REJECT
+        verdict = Verdict(account, decision.value, scored.score if math.isfinite(scored.score) else None, answer.heard)
+    digits = len(take.digits) if scored else 0
     outcome = Outcome(*_OUTCOMES[verdict.decision], verdict.call_id, account, digits, verdict.score)
-    details = {"digits": digits, "score": verdict.score, "source": "recording"}
-    RecordCall(Purpose.VERIFY, outcome, details, evidence, ()).run(verifier, store)
+    request, turns = CallRequest(verdict.call_id), (Turn(take.digits, answer),)
+    RecordCall(request, outcome, turns, voice, scored, screening, int(not verdict), "recording").run(verifier, store)
     return verdict
-
-
-def _judge(
-    verifier: Verifier, store: Store, voice: Voice, answer: Answer, point: OperatingPoint
-) -> tuple[Verdict, Evidence | None]:
-    if refused := refusal(answer):
-        return Verdict(voice.account, refused, heard=answer.heard), None
-    scored = Score(voice, (answer,), point).run(verifier, store)
-    decision = scored.decision
-    if decision is Decision.ACCEPT and not Succeed(voice).run(verifier, store):
-        decision = Decision.REJECT
-    score = scored.score if math.isfinite(scored.score) else None
-    return Verdict(voice.account, decision.value, score, answer.heard), scored.evidence
 
 
 def _checked(take: Take, longest: Seconds) -> Take:

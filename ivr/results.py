@@ -1,6 +1,6 @@
 """What a call is for, and how it ended. Dialplans compare these words, so they never change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -15,6 +15,7 @@ class CallRequest:
     purpose: Purpose = Purpose.VERIFY
     account: str = ""  # if empty, the caller keys it in
     vouched: bool = False  # an agent has checked the holder of `account`, so enrolment needs no code
+    caller_id: str = field(default="", repr=False)  # may be forged, so it only ever slows a call
 
 
 class Result(StrEnum):
@@ -33,12 +34,15 @@ class Reason(StrEnum):
     VOICE_DIFFERS = "voice-differs"
     WRONG_DIGITS = "wrong-digits"
     NOT_ENROLLED = "not-enrolled"  # or no such account
+    REPLAYED = "replayed"
+    WATCHLISTED = "watchlisted"
     BAD_CODE = "bad-code"
     POOR_SPEECH = "poor-speech"
     TOO_MANY_FAILURES = "too-many-failures"
     VOICEPRINT_SAVED = "voiceprint-saved"
     CONSENT_REFUSED = "consent-refused"
     CALLER_ASKED = "caller-asked"
+    NEEDS_REVIEW = "needs-review"
     NO_ACCOUNT = "no-account"
     NO_CODE = "no-code"
     NO_CONSENT = "no-consent"

@@ -8,10 +8,12 @@ from dataclasses import replace
 from random import Random
 
 from ivr.actions import Action, Decided, Finish, Question
-from ivr.dialogue import KEY_TRIES, CallEnded, Dialogue, Step
+from ivr.attempt import Adapt
+from ivr.call_record import RecordCall
+from ivr.dialogue import EVEN_PAUSE, KEY_TRIES, CallEnded, Dialogue, Step
 from ivr.enrolment import Enrolment
 from ivr.events import Event
-from ivr.jobs import Adapt, RecordCall
+from ivr.jobs import Admit
 from ivr.results import CallRequest, Outcome, Purpose, Reason, Result
 from ivr.settings import CallSettings
 from ivr.verification import Verification
@@ -63,6 +65,8 @@ class Session:
         except Exception:
             log.exception("call %s failed", self._request.call_id)
             outcome = self._outcome(Result.ERROR, Reason.FAULT)
+        with suppress(CallEnded):  # an attempt that was cut short leaves its traces too
+            yield from verification.screen(self._account)
         try:
             yield from dialogue.run(self._record(outcome))
         except CallEnded as end:
@@ -70,8 +74,9 @@ class Session:
             if outcome.result is Result.VERIFIED:
                 outcome = replace(outcome, result=end.result, reason=end.reason)
         dialogue.actions.append(Decided(outcome))
-        refused_enrolment = (self._request.purpose, outcome.result) == (Purpose.ENROL, Result.REJECTED)
-        dialogue.play(["not-enrolled" if refused_enrolment else outcome.result])
+        if dialogue.turns and outcome.result is not Result.VERIFIED:
+            yield from dialogue.pause_until(dialogue.started_at + dialogue.turns[-1].ended_at + EVEN_PAUSE)
+        dialogue.play([self._closing_words(outcome.result)])
         confident = outcome.result is Result.VERIFIED and verification.verdict and verification.verdict.confident
         if confident and verification.voice and dialogue.settings.adapt:
             with suppress(CallEnded):
@@ -80,33 +85,33 @@ class Session:
         dialogue.actions.append(Finish(outcome))
 
     def _serve_purpose(self) -> Step[tuple[Result, Reason]]:
+        dialogue, request = self._dialogue, self._request
+        # An agent vouches for the account that they name, never for one that the caller keys in.
+        vouched = request.purpose is Purpose.ENROL and request.vouched and bool(request.account)
+        if not vouched:
+            yield from dialogue.hold((yield from dialogue.run(Admit(request.caller_id))))
         for _ in range(KEY_TRIES):
             if not self._account:
-                self._account = yield from self._dialogue.ask_number(["ask-account"], Question.ACCOUNT)
+                self._account = yield from dialogue.ask_number(["ask-account"], Question.ACCOUNT)
         if not self._account:
             return Result.NO_INPUT, Reason.NO_ACCOUNT
-        if self._request.purpose is Purpose.VERIFY:
+        if request.purpose is Purpose.VERIFY:
             return (yield from self._verification.conduct(self._account))
-        # An agent vouches for the account that they name, never for one that the caller keys in.
-        return (
-            yield from self._enrolment.conduct(self._account, self._request.vouched and bool(self._request.account))
-        )
+        return (yield from self._enrolment.conduct(self._account, vouched))
+
+    def _closing_words(self, result: Result) -> str:
+        if result not in (Result.REJECTED, Result.LOCKED):
+            return result
+        return "not-enrolled" if self._request.purpose is Purpose.ENROL else Result.REJECTED
 
     def _outcome(self, result: Result, reason: Reason) -> Outcome:
-        verdict = self._verification.verdict
+        verdict = self._verification.voice and self._verification.verdict
         score = verdict.score if verdict and math.isfinite(verdict.score) else None
         digits = self._verification.digits + self._enrolment.digits
         return Outcome(result, reason, self._request.call_id, self._account, digits, score)
 
     def _record(self, outcome: Outcome) -> RecordCall:
-        verification, verdict = self._verification, self._verification.verdict
-        details = {
-            "digits": outcome.digits,
-            "score": outcome.score,
-            "digit_scores": list(verdict.digit_scores) if verdict and outcome.score is not None else [],
-            "turns": [
-                {"prompt": turn.prompt, "heard": turn.heard, "check": turn.check} for turn in self._dialogue.turns
-            ],
-        }
-        unmeasured = tuple(verification.answers) if verification.voice and not verdict else ()
-        return RecordCall(self._request.purpose, outcome, details, verdict.evidence if verdict else None, unmeasured)
+        attempt, turns = self._verification, tuple(self._dialogue.turns)
+        failed = attempt.standing is not None and outcome.result not in (Result.VERIFIED, Result.ERROR)
+        guesses = failed + self._enrolment.wrong_codes
+        return RecordCall(self._request, outcome, turns, attempt.voice, attempt.verdict, attempt.screening, guesses)

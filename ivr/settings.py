@@ -28,6 +28,7 @@ class CallSettings:
     answer_timeout: Seconds = 4.0  # from the end of a prompt to the start of speech
     key_timeout: Seconds = 6.0  # from the end of a prompt, or a key, to the next key
     adapt: bool = True  # learn from confident accepts
+    refuse_replays: bool = True  # otherwise audio that has been heard before is only flagged
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -35,5 +36,6 @@ class CallSettings:
             if type(value) not in (int, type(low)) or not low <= value <= high:
                 kind = "a whole number" if isinstance(low, int) else "a number of seconds"
                 raise InputError(f"{name} must be {kind} from {low:g} to {high:g}, not {value!r}")
-        if not isinstance(self.adapt, bool):
-            raise InputError(f"adapt must be true or false, not {self.adapt!r}")
+        for name in ("adapt", "refuse_replays"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not {value!r}")

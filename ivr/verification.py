@@ -1,25 +1,42 @@
-"""The script of a call that checks a voice."""
+"""The script of a call that checks a voice.
+
+An account that is unknown, not enrolled or locked must sound like any other. Its caller is scored against a decoy, and
+asked for more digits just when an impostor would be. Only the dialplan is told the difference.
+"""
 
 import math
 from dataclasses import dataclass, field
 from random import Random
 
 from ivr.actions import Scored
+from ivr.attempt import BeginAttempt, Score, Screen, Screening, Succeed, Verdict
 from ivr.dialogue import Dialogue, Step
-from ivr.jobs import BeginAttempt, IsLocked, Score, Succeed, Verdict
 from ivr.results import Reason, Result
+from ivr.settings import CallSettings
 from ivr.store import Standing, Voice
 from verifier.answer import DIGITS, Answer, Check
 from verifier.decision import Decision
+
+_UNSURE_WITHOUT_DECOY = 0.2
+REFUSALS = {
+    Standing.LOCKED: (Result.LOCKED, Reason.TOO_MANY_FAILURES),
+    Standing.NOT_ENROLLED: (Result.REJECTED, Reason.NOT_ENROLLED),
+}
+
+
+def objection(screening: Screening, settings: CallSettings) -> Reason | None:
+    return None if screening.flag is Reason.REPLAYED and not settings.refuse_replays else screening.flag
 
 
 @dataclass
 class Verification:
     dialogue: Dialogue
     rng: Random
-    voice: Voice | None = None
+    standing: Standing | None = None  # once the attempt has begun
+    voice: Voice | None = None  # the account's own, and never the decoy
     answers: list[Answer] = field(default_factory=list)  # those that matched their prompt
     verdict: Verdict | None = None
+    screening: Screening | None = None
     _last_digit: str = ""
 
     @property
@@ -27,27 +44,34 @@ class Verification:
         return sum(len(answer.words) for answer in self.answers)
 
     def conduct(self, account: str) -> Step[tuple[Result, Reason]]:
-        dialogue = self.dialogue
-        if (yield from dialogue.run(IsLocked(account))):
-            return Result.LOCKED, Reason.TOO_MANY_FAILURES
-        yield from dialogue.say("verify")
-        standing, self.voice = yield from dialogue.run(BeginAttempt(account))
-        if standing is Standing.LOCKED:
-            return Result.LOCKED, Reason.TOO_MANY_FAILURES
-        # An unknown account is asked for digits too, so that callers cannot list the accounts that exist.
-        ending = yield from self._ask_until_sure()
-        return ending if self.voice else (Result.REJECTED, Reason.NOT_ENROLLED)
+        yield from self.dialogue.say("verify")
+        self.standing, scored_against = yield from self.dialogue.run_evenly(BeginAttempt(account))
+        self.voice = scored_against if self.standing is Standing.OPEN else None
+        result, reason = yield from self._ask_until_sure(scored_against)
+        yield from self.screen(account)
+        if result is Result.NO_INPUT:
+            return result, reason
+        if self.voice is None:
+            return REFUSALS.get(self.standing, REFUSALS[Standing.NOT_ENROLLED])
+        if self.screening and (flag := objection(self.screening, self.dialogue.settings)):
+            return Result.REJECTED, flag
+        if result is Result.VERIFIED and not (yield from self.dialogue.run(Succeed(self.voice))):
+            return Result.REJECTED, Reason.NOT_ENROLLED
+        return result, reason
 
-    def _ask_until_sure(self) -> Step[tuple[Result, Reason]]:
+    def screen(self, account: str) -> Step[None]:
+        if self.answers and self.screening is None:
+            evidence = self.verdict.evidence if self.verdict else None
+            self.screening = yield from self.dialogue.run(Screen(account, tuple(self.answers), evidence))
+
+    def _ask_until_sure(self, voice: Voice | None) -> Step[tuple[Result, Reason]]:
         dialogue, settings = self.dialogue, self.dialogue.settings
         point = settings.operating_point
         failed_turns, said_wrong, asked_for_more = 0, False, False
         while True:
-            prompt = self._draw(
-                (point.min_digits if self.digits < point.min_digits else point.max_digits) - self.digits
-            )
-            answer = yield from dialogue.ask_digits(prompt)
-            if answer is None or answer.check is not Check.MATCH or answer.heard != prompt:
+            goal = point.min_digits if self.digits < point.min_digits else point.max_digits
+            answer = yield from dialogue.ask_digits(self._draw(goal - self.digits))
+            if answer is None or not dialogue.turns[-1].matched:
                 silent = answer is None or answer.check is Check.NO_SPEECH
                 failed_turns += 1
                 said_wrong |= not silent
@@ -58,22 +82,29 @@ class Verification:
             self.answers.append(answer)
             if self.digits < point.min_digits:
                 continue
-            if self.voice is None:
-                return Result.REJECTED, Reason.NOT_ENROLLED
-            verdict = self.verdict = yield from dialogue.run(Score(self.voice, tuple(self.answers), point))
-            dialogue.actions.append(Scored(verdict.decision, verdict.score, verdict.digit_scores))
-            if verdict.decision is Decision.ACCEPT and math.isfinite(verdict.score):
-                still_enrolled = yield from dialogue.run(Succeed(self.voice))
-                return (
-                    (Result.VERIFIED, Reason.VOICE_MATCHED)
-                    if still_enrolled
-                    else (Result.REJECTED, Reason.NOT_ENROLLED)
-                )
-            if verdict.decision is not Decision.UNSURE or self.digits >= point.max_digits:
+            if voice:
+                decision = yield from self._decide(voice)
+            else:
+                unsure = asked_for_more or self.rng.random() < _UNSURE_WITHOUT_DECOY
+                decision = Decision.UNSURE if unsure else Decision.REJECT
+            if decision is Decision.ACCEPT:
+                return Result.VERIFIED, Reason.VOICE_MATCHED
+            if decision is Decision.REJECT or self.digits >= point.max_digits:
                 return Result.REJECTED, Reason.VOICE_DIFFERS
             if not asked_for_more:
                 asked_for_more = True
                 yield from dialogue.say("more")
+
+    def _decide(self, voice: Voice) -> Step[Decision]:
+        earlier, self.verdict = self.verdict.digit_scores if self.verdict else (), None
+        point = self.dialogue.settings.operating_point
+        verdict = self.verdict = yield from self.dialogue.run(Score(voice, tuple(self.answers), point, earlier))
+        if not math.isfinite(verdict.score):
+            return Decision.REJECT
+        if voice is not self.voice:
+            return Decision.UNSURE if verdict.decision is Decision.ACCEPT else verdict.decision
+        self.dialogue.actions.append(Scored(verdict.decision, verdict.score, verdict.digit_scores))
+        return verdict.decision
 
     def _draw(self, most: int) -> str:
         """No digit follows itself: a retry must be new, and callers run "four four" into one word."""

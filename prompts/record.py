@@ -1,6 +1,7 @@
 """Record every text in a prompts folder: `uv run --group voices python -m prompts.record [FOLDER]`."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 import soundfile
@@ -15,9 +16,11 @@ VOICE = "en_US-ljspeech-medium"
 _DIGIT_FORMS = {"1": "{};", "4": "{},", "6": "{},", "9": "{}:"}
 
 
-def record(folder: Path) -> None:
+def record(folder: Path, only: Sequence[str] = ()) -> None:
     voice = Voice(VOICE)
     for name, text in read_texts(folder).items():
+        if only and name not in only:
+            continue
         samples = (
             voice.say(_DIGIT_FORMS.get(name, '"{}"').format(text.strip(".").lower()), slowness=1.2, variation=0)
             if name in DIGITS
@@ -30,4 +33,5 @@ def record(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Record every text in a folder's texts.toml.")
     parser.add_argument("folder", nargs="?", type=Path, default=BUNDLED)
-    record(parser.parse_args().folder)
+    parser.add_argument("--only", nargs="+", default=(), metavar="NAME")
+    record(**vars(parser.parse_args()))

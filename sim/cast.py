@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ivr.results import CallRequest
+from ivr.screening import new_voice
 from ivr.settings import CallSettings
-from ivr.store import Consent, Store
-from ivr.store.store import MAX_FAILURES
+from ivr.store import Consent, Rules, Store
 from prompts.catalogue import PromptSet
 from sim.caller import Caller, new_call_id
 from sim.lines import Echo
@@ -25,7 +25,7 @@ from verifier.engine import Verifier
 from verifier.errors import InputError
 
 _FIRST_ACCOUNT = 1001
-_NEVER = 1_000_000_000
+_LENIENT = Rules(max_failures=1_000_000_000, failures_per_hour=1_000_000_000)
 _ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "gsm", "opus"))
 
 
@@ -33,7 +33,7 @@ _ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "g
 def scratch_stage(verifier: Verifier, settings: CallSettings, lockouts: bool = True) -> Iterator[Stage]:
     with (
         TemporaryDirectory(prefix="dopline-") as folder,
-        Store.scratch(Path(folder), MAX_FAILURES if lockouts else _NEVER) as store,
+        Store.scratch(Path(folder), Rules() if lockouts else _LENIENT) as store,
     ):
         yield Stage(verifier, store, settings, PromptSet.load())
 
@@ -53,7 +53,7 @@ class Cast:
         consent = Consent("A simulated caller.", "simulation", datetime.now(UTC))
         for speaker in self.speakers:
             try:
-                stage.store.voices.enrol(self.account(speaker), speaker.enrol, stage.verifier, consent)
+                stage.store.voices.enrol(self.account(speaker), new_voice(stage.verifier, speaker.enrol, consent)[0])
             except InputError as error:
                 raise InputError(f"speaker {speaker.name!r} cannot be enrolled: {error}") from error
 

@@ -40,7 +40,8 @@ class Simulation:
 
     def run(self, verifier: Verifier, via: str = "memory", concurrent: int = 1) -> dict[str, Any]:
         transport = importlib.import_module(f"sim.{via}")
-        with scratch_stage(verifier, CallSettings(adapt=not self._reuse), lockouts=not self._reuse) as stage:
+        remembers = not self._reuse
+        with scratch_stage(verifier, CallSettings(adapt=remembers, refuse_replays=remembers), remembers) as stage:
             self._cast.enrol(stage)
             traffic = transport.run_calls(stage, self._callers(), concurrent)
         self._collect(everything=True)

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from ivr import jobs
 from ivr.actions import Finish, Play, Question, RunJob
+from ivr.attempt import Screening, Verdict
 from ivr.events import Audio, JobDone, JobFailed, Key, Tick
 from ivr.playout import FRAME, FRAME_BYTES, SILENCE
-from ivr.results import CallRequest
+from ivr.results import CallRequest, Reason, Result
 from ivr.session import Session
 from ivr.settings import CallSettings
 from ivr.store import Standing, Voice
@@ -32,26 +32,28 @@ def wrong_answer(job):
 
 
 def verdict(decision, score=1.0, confident=False):
-    return jobs.Verdict(decision, score, (), confident, Evidence("model", {}))
+    return Verdict(decision, score, (), confident, Evidence("model", {}))
 
 
 class ScriptedCall:
     """Keyword arguments name jobs, and give each one's result, an exception, or a function of the job."""
 
-    def __init__(self, request=None, settings=None, **script):
+    def __init__(self, request=None, settings=None, rng=None, **script):
         self.script = {
-            "IsLocked": False,
+            "Admit": 0,
             "BeginAttempt": (Standing.OPEN, VOICE),
             "Hear": lambda job: answer(job.prompt),
             "Score": verdict(Decision.ACCEPT),
+            "Screen": Screening(Evidence("model", {})),
             "Succeed": True,
             "CheckCode": lambda job: job.code == "01234567",
-            "SaveEnrolment": True,
+            "SaveEnrolment": (Result.ENROLLED, Reason.VOICEPRINT_SAVED),
             "RecordCall": None,
             "Adapt": None,
             **script,
         }
-        self.session = Session(request or CallRequest("id", account="42"), settings or CallSettings(), prompts())
+        self.session = Session(request or CallRequest("id", account="42"), settings or CallSettings(), prompts(), rng)
+        self.plays = []
         self.now = 0.0
         self.actions = []
         self.outcome = None
@@ -110,6 +112,8 @@ class ScriptedCall:
         for action in actions:
             if isinstance(action, Finish):
                 self.outcome = action.outcome
+            elif isinstance(action, Play):
+                self.plays.append((self.now, action))
             elif isinstance(action, RunJob):
                 result = self.script[type(action.job).__name__]
                 result = result(action.job) if callable(result) else result

@@ -56,8 +56,8 @@ class Exchange:
 
 
 @contextmanager
-def enrolled(verifier, speakers, lockouts=False, adapt=False):
-    with scratch_stage(verifier, CallSettings(adapt=adapt), lockouts) as stage:
+def enrolled(verifier, speakers, lockouts=False, adapt=False, refuse_replays=False):
+    with scratch_stage(verifier, CallSettings(adapt=adapt, refuse_replays=refuse_replays), lockouts) as stage:
         cast = Cast(speakers, LINES["clean"])
         cast.enrol(stage)
         yield Exchange(stage, cast)

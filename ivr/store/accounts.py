@@ -9,7 +9,7 @@ from ivr.store.attempts import Standing, standing_of
 from ivr.store.connection import empty_journal
 from ivr.store.database import Database, Owner, as_datetime
 from ivr.store.errors import StoreError
-from ivr.store.schema import accounts, audit, codes
+from ivr.store.schema import accounts, codes
 
 
 @dataclass(frozen=True)
@@ -18,24 +18,15 @@ class Account:
     id: str  # random: what the audit trail calls it
     standing: Standing
     failures: int
+    locked_until: datetime | None
     enrolled_at: datetime | None
     verified_at: datetime | None
     code_expires_at: datetime | None
 
 
-@dataclass(frozen=True)
-class AuditEntry:
-    at: datetime
-    actor: str
-    action: str
-    call_id: str | None
-    detail: str
-
-
 class Accounts:
-    def __init__(self, database: Database, max_failures: int) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._max_failures = max_failures
 
     def get(self, account: str) -> Account:
         with self._database.reading() as connection:
@@ -57,25 +48,21 @@ class Accounts:
         if not empty_journal(self._database.engine):
             raise StoreError("erased, but the journal keeps a copy until another program stops reading the database")
 
-    def audit_trail(self, account_id: str) -> list[AuditEntry]:
-        with self._database.reading() as connection:
-            rows = connection.execute(select(audit).where(audit.c.account_id == account_id).order_by(audit.c.id))
-            return [AuditEntry(as_datetime(row.at), row.actor, row.action, row.call_id, row.detail) for row in rows]
-
     def _code_expiries(self, connection: Connection, account_id: str | None = None) -> dict[str, float]:
         usable = select(codes).where(codes.c.guesses_left > 0, codes.c.expires_at > self._database.now())
         rows = connection.execute(usable.where(codes.c.account_id == account_id) if account_id else usable)
         return {row.account_id: row.expires_at for row in rows}
 
     def _describe(self, owner: Owner, code_expiries: dict[str, float]) -> Account:
-        row = owner.row
+        row, standing = owner.row, standing_of(owner, self._database.now())
+        locked_until = row["locked_until"] if standing is Standing.LOCKED else None
         return Account(
             owner.name,
             owner.id,
-            standing_of(owner, self._max_failures),
+            standing,
             row["failures"],
             *(
                 None if time is None else as_datetime(time)
-                for time in (row["enrolled_at"], row["verified_at"], code_expiries.get(owner.id))
+                for time in (locked_until, row["enrolled_at"], row["verified_at"], code_expiries.get(owner.id))
             ),
         )

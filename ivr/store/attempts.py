@@ -2,11 +2,16 @@
 
 from enum import StrEnum
 
-from sqlalchemy import update
+from sqlalchemy import bindparam, update
 
 from ivr.store.database import Database, Owner
+from ivr.store.rules import DAY
 from ivr.store.schema import accounts
 from ivr.store.voices import Voice
+
+_LONGEST_LOCK = 3650 * DAY
+_UPDATE = update(accounts).where(accounts.c.id == bindparam("of"))
+_CLEARED = {"failures": 0, "locked_until": None}
 
 
 class Standing(StrEnum):
@@ -15,49 +20,47 @@ class Standing(StrEnum):
     NOT_ENROLLED = "not-enrolled"  # or unknown
 
 
-def standing_of(owner: Owner | None, max_failures: int) -> Standing:
+def standing_of(owner: Owner | None, now: float) -> Standing:
     if owner is None or owner.row["enrolment_id"] is None:
         return Standing.NOT_ENROLLED
-    return Standing.LOCKED if owner.row["failures"] >= max_failures else Standing.OPEN
+    return Standing.LOCKED if (owner.row["locked_until"] or 0) > now else Standing.OPEN
 
 
 class Attempts:
-    def __init__(self, database: Database, max_failures: int) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._max_failures = max_failures
 
     def standing(self, account: str) -> Standing:
         with self._database.reading() as connection:
-            return standing_of(self._database.find(connection, account), self._max_failures)
+            return standing_of(self._database.find(connection, account), self._database.now())
 
     def begin(self, account: str) -> Standing:
-        """Counts the attempt as a failure until it succeeds, so hanging up or calling in parallel gains nothing."""
+        """Counts the attempt as a failure until it succeeds, so hanging up or calling in parallel gains nothing.
+
+        Attempts during a lock are not counted: they cannot succeed, and would let anyone lengthen it.
+        """
+        rules = self._database.rules
         with self._database.writing() as connection:
-            owner = self._database.find(connection, account)
-            if owner is None or owner.row["enrolment_id"] is None:
-                return Standing.NOT_ENROLLED
-            counted = connection.execute(
-                update(accounts)
-                .where(accounts.c.id == owner.id, accounts.c.failures < self._max_failures)
-                .values(failures=accounts.c.failures + 1, attempted_at=self._database.now())
-            )
-            return Standing.OPEN if counted.rowcount else Standing.LOCKED
+            owner, now = self._database.find(connection, account, lock=True), self._database.now()
+            standing = standing_of(owner, now)
+            if owner and standing is Standing.OPEN:
+                failures = owner.row["failures"] + 1
+                doublings = failures - rules.max_failures
+                until = now + min(60 * rules.lock_minutes << doublings, _LONGEST_LOCK) if doublings >= 0 else None
+                connection.execute(_UPDATE, {"of": owner.id, "failures": failures, "locked_until": until})
+            return standing
 
     def succeed(self, voice: Voice) -> bool:
         """False if the account was erased or enrolled anew during the attempt: the caller is then not verified."""
         with self._database.writing() as connection:
-            owner = self._database.find(connection, voice.account)
-            if owner is None:
+            owner, now = self._database.find(connection, voice.account, lock=True), self._database.now()
+            if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
                 return False
-            cleared = connection.execute(
-                update(accounts)
-                .where(accounts.c.id == owner.id, accounts.c.enrolment_id == voice.enrolment_id)
-                .values(failures=0, verified_at=self._database.now())
-            )
-            return bool(cleared.rowcount)
+            connection.execute(_UPDATE, {"of": owner.id, "verified_at": now, "used_at": now, **_CLEARED})
+            return True
 
     def unlock(self, account: str) -> None:
         with self._database.writing() as connection:
             owner = self._database.require(connection, account)
-            connection.execute(update(accounts).where(accounts.c.id == owner.id).values(failures=0))
+            connection.execute(_UPDATE, {"of": owner.id, **_CLEARED})
             self._database.audit(connection, "unlocked", owner.id)

@@ -1,25 +1,38 @@
 """What a call leaves behind, for 30 days."""
 
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import RowMapping, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, insert, select
 
-from ivr.store.connection import empty_journal
 from ivr.store.database import Database, Owner, as_datetime
-from ivr.store.schema import calls, codes
+from ivr.store.guesses import Guesses
+from ivr.store.parts import read_part
+from ivr.store.rules import CALL_DAYS, DAY
+from ivr.store.schema import call_audio, calls
+from ivr.store.takes import pack_takes, unpack_takes
+from verifier.answer import Take
 from verifier.derived import Evidence
+from verifier.errors import InputError
+from verifier.fingerprints import Fingerprint, pack_fingerprints, unpack_fingerprints
 
-RETENTION = timedelta(days=30)
-_PURGE_BATCH = 500
+FINGERPRINTED_CALLS = 100
+_FINGERPRINTS = (
+    select(calls.c.id, calls.c.sealed_fingerprints)
+    .where(calls.c.account_id == bindparam("of"), calls.c.sealed_fingerprints.is_not(None))
+    .order_by(calls.c.ended_at.desc())
+    .limit(FINGERPRINTED_CALLS)
+)
+_WITHOUT_BULK = [column for column in calls.c if column.name not in ("sealed_evidence", "sealed_fingerprints")]
 
 
 @dataclass(frozen=True)
 class CallRecord:
-    """`purpose`, `result` and `reason` are fixed words, stored in the clear. The rest is encrypted."""
+    """`purpose`, `result`, `reason`, `flag` and `label` are fixed words, stored in the clear. The rest is encrypted."""
 
     call_id: str
     account: str | None = field(repr=False)
@@ -28,67 +41,116 @@ class CallRecord:
     reason: str
     details: Mapping[str, Any] = field(default_factory=dict, repr=False)  # anything JSON can hold
     evidence: Evidence | None = None
+    flag: str | None = None  # replayed or watchlisted
+    label: str | None = None  # an operator's: genuine or fraud
     ended_at: datetime | None = None  # set by the store
 
 
+@dataclass(frozen=True, repr=False)
+class Traces:
+    """What else a call leaves, for the sake of later ones."""
+
+    fingerprints: Sequence[Fingerprint] = ()
+    audio: Sequence[Take] = ()  # dropped unless the rules keep audio
+    failed_guesses: int = 0
+    caller_id: str = ""
+
+
 class Calls:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, guesses: Guesses) -> None:
         self._database = database
-        self._journal_holds_purged = False
+        self._guesses = guesses
 
-    def record(self, call: CallRecord) -> None:
-        """Details and evidence are kept only for an enrolled account: nobody else has consented."""
-        row: dict[str, Any] = {
-            "id": call.call_id,
-            "purpose": call.purpose,
-            "result": call.result,
-            "reason": call.reason,
-        }
-        with self._database.writing() as connection:
-            owner = self._database.find(connection, call.account) if call.account else None
-            if owner and owner.row["enrolment_id"]:
-                row["sealed_details"] = owner.seal(json.dumps(dict(call.details)).encode(), "call", call.call_id)
-                if call.evidence is not None:
-                    row["sealed_evidence"] = owner.seal(call.evidence.to_bytes(), "evidence", call.call_id)
-            account_id = owner.id if owner else None
-            connection.execute(insert(calls), {"account_id": account_id, "ended_at": self._database.now(), **row})
-            self._database.audit(connection, call.purpose, account_id, call.call_id, f"{call.result} {call.reason}")
+    def record(self, call: CallRecord, traces: Traces = Traces()) -> None:
+        """Whatever is encrypted is kept only for an enrolled account: nobody else has consented."""
+        database, call_id = self._database, call.call_id
+        row = {"id": call_id, "purpose": call.purpose, "result": call.result, "reason": call.reason, "flag": call.flag}
+        with database.writing() as connection:
+            owner = database.find(connection, call.account) if call.account else None
+            account_id, now = owner.id if owner else None, database.now()
+            consenting = owner if owner and owner.row["enrolment_id"] else None
+            sealed = _seal(consenting, call, traces) if consenting else {}
+            connection.execute(insert(calls), {"account_id": account_id, "ended_at": now, **row, **sealed})
+            if consenting and traces.audio and (days := database.rules.audio_days):
+                audio = consenting.seal(pack_takes(traces.audio), "audio", call_id)
+                connection.execute(
+                    insert(call_audio).values(call_id=call_id, expires_at=now + days * DAY, sealed=audio)
+                )
+            database.audit(connection, call.purpose, account_id, call_id, f"{call.result} {call.reason}")
+            if traces.failed_guesses:
+                self._guesses.add(connection, traces.caller_id, traces.failed_guesses)
 
-    def of(self, account: str, limit: int = 20) -> list[CallRecord]:
-        """Newest first."""
+    def get(self, call_id: str) -> CallRecord:
+        """With its evidence."""
+        with self._database.reading() as connection:
+            return _open_record(*self.find(connection, call_id))
+
+    def of(self, account: str, limit: int | None = 20) -> list[CallRecord]:
+        """Newest first, with their evidence."""
         with self._database.reading() as connection:
             owner = self._database.require(connection, account)
-            kept = select(calls).where(calls.c.account_id == owner.id, calls.c.ended_at > self._oldest_kept())
+            kept = select(calls).where(calls.c.account_id == owner.id, self._is_kept())
             rows = connection.execute(kept.order_by(calls.c.ended_at.desc()).limit(limit)).mappings()
             return [_open_record(owner, row) for row in rows]
 
-    def purge(self) -> int:
-        """Delete calls past their time, and expired codes. Returns the number of calls."""
-        expired = select(calls.c.id).where(calls.c.ended_at <= self._oldest_kept()).limit(_PURGE_BATCH)
-        total, deleted = 0, _PURGE_BATCH
-        while deleted == _PURGE_BATCH:
-            with self._database.writing() as connection:
-                deleted = connection.execute(delete(calls).where(calls.c.id.in_(expired))).rowcount
-            total += deleted
-        with self._database.writing() as connection:
-            connection.execute(delete(codes).where(codes.c.expires_at <= self._database.now()))
-        if total or self._journal_holds_purged:
-            self._journal_holds_purged = not empty_journal(self._database.engine)
-        return total
+    def recent(self, limit: int = 50, flagged: bool = False) -> list[CallRecord]:
+        """On any account, newest first, without their evidence."""
+        query = select(*_WITHOUT_BULK).where(self._is_kept()).order_by(calls.c.ended_at.desc()).limit(limit)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(calls.c.flag > "") if flagged else query).mappings().all()
+            owners = self._database.owners(connection, (row["account_id"] for row in rows))
+        return [_open_record(owners.get(row["account_id"]), row) for row in rows]
 
-    def _oldest_kept(self) -> float:
-        return self._database.now() - RETENTION.total_seconds()
+    def audio(self, call_id: str) -> list[Take]:
+        """The caller's answers, if they were kept."""
+        query = select(call_audio.c.sealed).where(call_audio.c.call_id == call_id)
+        with self._database.reading() as connection:
+            owner, _ = self.find(connection, call_id)
+            sealed = connection.scalar(query.where(call_audio.c.expires_at > self._database.now()))
+        return unpack_takes(owner.open(sealed, "audio", call_id)) if owner and sealed else []
+
+    def fingerprints(self, account: str) -> list[Fingerprint]:
+        """Of the words heard in the account's enrolment and recent calls."""
+        with self._database.reading() as connection:
+            owner = self._database.find(connection, account)
+            if owner is None:
+                return []
+            rows = connection.execute(_FINGERPRINTS, {"of": owner.id}).all()
+            packed = [owner.open(sealed, "fingerprints", call_id) for call_id, sealed in rows]
+            return unpack_fingerprints(b"".join([read_part(connection, owner, "fingerprints"), *packed]))
+
+    def find(self, connection: Connection, call_id: str) -> tuple[Owner | None, RowMapping]:
+        query = select(calls).where(calls.c.id == call_id, self._is_kept())
+        row = connection.execute(query).mappings().first() if call_id.isprintable() else None
+        if row is None:
+            raise InputError(f"there is no call {call_id!r}; calls are kept for {CALL_DAYS} days")
+        return self._database.owners(connection, [row["account_id"]]).get(row["account_id"]), row
+
+    def _is_kept(self) -> ColumnElement[bool]:
+        return calls.c.ended_at > self._database.now() - CALL_DAYS * DAY
 
 
-def _open_record(owner: Owner, row: RowMapping) -> CallRecord:
-    details, evidence = row["sealed_details"], row["sealed_evidence"]
+def _seal(owner: Owner, call: CallRecord, traces: Traces) -> dict[str, bytes]:
+    details = zlib.compress(json.dumps(dict(call.details), separators=(",", ":")).encode(), 1)
+    sealed = {"sealed_details": owner.seal(details, "call", call.call_id)}
+    if call.evidence is not None:
+        sealed["sealed_evidence"] = owner.seal(call.evidence.to_bytes(), "evidence", call.call_id)
+    if traces.fingerprints:
+        sealed["sealed_fingerprints"] = owner.seal(pack_fingerprints(traces.fingerprints), "fingerprints", call.call_id)
+    return sealed
+
+
+def _open_record(owner: Owner | None, row: RowMapping) -> CallRecord:
+    details, evidence = row["sealed_details"], row.get("sealed_evidence")
     return CallRecord(
         row["id"],
-        owner.name,
+        owner.name if owner else None,
         row["purpose"],
         row["result"],
         row["reason"],
-        json.loads(owner.open(details, "call", row["id"])) if details else {},
-        Evidence.from_bytes(owner.open(evidence, "evidence", row["id"])) if evidence else None,
+        json.loads(zlib.decompress(owner.open(details, "call", row["id"]))) if owner and details else {},
+        Evidence.from_bytes(owner.open(evidence, "evidence", row["id"])) if owner and evidence else None,
+        row["flag"],
+        row["label"],
         as_datetime(row["ended_at"]),
     )

@@ -4,9 +4,9 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sqlalchemy import case, delete, insert, update
+from sqlalchemy import Connection, case, delete, insert, update
 
-from ivr.store.database import Database, as_datetime
+from ivr.store.database import Database, Owner, as_datetime
 from ivr.store.schema import codes
 from verifier.errors import InputError
 
@@ -14,6 +14,10 @@ CODE_DIGITS = 8
 GUESSES = 5
 DEFAULT_LIFETIME = timedelta(hours=24)
 LONGEST_LIFETIME = timedelta(days=30)
+
+
+class CodeSpent(InputError):
+    """Another call used the code first, or an operator replaced it."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Codes:
         expires_at = self._database.now() + lifetime.total_seconds()
         with self._database.writing() as connection:
             owner = self._database.find_or_create(connection, account)
-            digest = self._database.code_digest(owner, digits)
+            digest = self._database.digest("code", owner.id, digits)
             connection.execute(delete(codes).where(codes.c.account_id == owner.id))
             connection.execute(
                 insert(codes).values(account_id=owner.id, digest=digest, expires_at=expires_at, guesses_left=GUESSES)
@@ -43,12 +47,12 @@ class Codes:
         return Code(digits, as_datetime(expires_at))
 
     def check(self, account: str, code: str) -> bool:
-        """A wrong code uses up a guess. A right one is spent only by `Voices.enrol`, so it survives a dropped call."""
+        """A wrong code uses up a guess. A right one is spent only with an enrolment, so it survives a dropped call."""
         with self._database.writing() as connection:
             owner = self._database.find(connection, account)
             if owner is None:
                 return False
-            is_right = codes.c.digest == self._database.code_digest(owner, code)
+            is_right = codes.c.digest == self._database.digest("code", owner.id, code)
             right = connection.scalar(
                 update(codes)
                 .where(codes.c.account_id == owner.id, codes.c.guesses_left > 0)
@@ -58,3 +62,10 @@ class Codes:
             )
             self._database.audit(connection, "code-accepted" if right else "code-refused", owner.id)
             return bool(right)
+
+
+def spend_code(database: Database, connection: Connection, owner: Owner, code: str | None) -> None:
+    """Without `code`, any that the account has is withdrawn."""
+    spent = connection.scalar(delete(codes).where(codes.c.account_id == owner.id).returning(codes.c.digest))
+    if code is not None and spent != database.digest("code", owner.id, code):
+        raise CodeSpent("the enrolment code has been used or replaced")

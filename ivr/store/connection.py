@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
 
@@ -11,6 +12,9 @@ from ivr.store.errors import StoreError
 from ivr.store.schema import REVISION
 
 _BUSY_TIMEOUT = 10
+# A database that has gone away, or a server that died holding a row, must not hold a job for longer than its call.
+_POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
+_MIGRATION_LOCK = 0x646F706C  # any number that all servers agree on
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals.
 
 
@@ -20,7 +24,7 @@ def sqlite_url(path: Path) -> URL:
 
 def connect(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
-        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        return _connect_postgres(url)
     # SQLite gives its journal the permissions of this file. Closing a file drops the process's locks on it,
     # so one that exists is left alone.
     if url.database and not Path(url.database).exists():
@@ -29,6 +33,27 @@ def connect(url: URL) -> Engine:
     event.listen(engine, "connect", _prepare_sqlite)
     event.listen(engine, "begin", _begin_sqlite)
     return engine
+
+
+def _connect_postgres(url: URL) -> Engine:
+    options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
+    try:
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            hide_parameters=True,
+            pool_pre_ping=True,
+            pool_timeout=_BUSY_TIMEOUT,
+            connect_args=options,
+        )
+    except ImportError as error:
+        raise StoreError("PostgreSQL needs Dopline's `postgres` extra: pip install '.[postgres]'") from error
+    event.listen(engine, "connect", _prepare_postgres)
+    return engine
+
+
+def _prepare_postgres(connection: Any, _: object) -> None:
+    connection.execute(f"SET lock_timeout = '{_BUSY_TIMEOUT}s'; SET idle_in_transaction_session_timeout = '60s'")
+    connection.commit()
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
@@ -57,13 +82,17 @@ def empty_journal(engine: Engine) -> bool:
         connection.invalidate()
 
 
-def migrate(connection: Connection) -> None:
+def migrate(connection: Connection, create: bool) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
     if inspect(connection).has_table("alembic_version"):
         found = connection.scalar(text("SELECT version_num FROM alembic_version")) or ""
         if found == REVISION:
             return
         if found > REVISION:
             raise StoreError(f"the store has format {found}, from a later release; this one reads up to {REVISION}")
+    elif not create:
+        raise StoreError("the database holds no store. Restore it, or run `dopline init` for a new one")
     # Alembic takes longer to import than most commands take to run.
     from alembic import command
     from alembic.config import Config

@@ -1,22 +1,27 @@
 """What the parts of the store share: transactions, the accounts' keys and the audit trail."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, RowMapping, insert, select
+from sqlalchemy import URL, Connection, RowMapping, bindparam, insert, select, update
 from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from ivr.store.connection import connect, migrate
 from ivr.store.errors import StoreError
 from ivr.store.keys import Key
+from ivr.store.rules import Rules
 from ivr.store.schema import accounts, audit, store_keys
 from verifier.errors import InputError
 
 LONGEST_NAME = 128
+_BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
+_BY_NAME_LOCKED = _BY_NAME.with_for_update(key_share=True)
+_LOOKUP_KEY = select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup")
 
 
 def check_account_name(name: str) -> str:
@@ -53,22 +58,23 @@ class Owner:
 
 
 class Database:
-    def __init__(self, url: URL, key: Key, actor: str, clock: Callable[[], float]) -> None:
+    def __init__(self, url: URL, key: Key, rules: Rules, actor: str, clock: Callable[[], float], create: bool) -> None:
         self.engine = connect(url)
+        self.rules = rules
         self.now = clock
         self._key = key
         self._actor = actor
         try:
             # A wrong key rolls the migration back too.
             with self.writing() as connection:
-                migrate(connection)
+                migrate(connection, create)
                 self._lookup_key = self._open_lookup_key(connection)
         except BaseException:
             self.engine.dispose()
             raise
 
     def _open_lookup_key(self, connection: Connection) -> Key:
-        wrapped = connection.scalar(select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup"))
+        wrapped = connection.scalar(_LOOKUP_KEY.with_for_update(read=True))
         if wrapped is None:
             if connection.scalar(select(accounts.c.id).limit(1)):
                 raise StoreError(f"{self.location}: holds accounts, but its table of keys is empty; restore a backup")
@@ -91,19 +97,29 @@ class Database:
                 yield connection
         except DBAPIError as error:
             raise StoreError(f"{self.location}: {error.orig}") from error
+        except PoolTimeout as error:
+            raise StoreError(f"{self.location}: every connection is busy") from error
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self.writing(read_only=True) as connection:
+        """Sees the store as it was at one moment."""
+        snapshot = (
+            {"read_only": True} if self.engine.dialect.name == "sqlite" else {"isolation_level": "REPEATABLE READ"}
+        )
+        with self.writing(**snapshot) as connection:
             yield connection
 
     def owner(self, row: RowMapping) -> Owner:
         return Owner(row, self._key.unwrap(row["wrapped_key"], "account key", row["id"], row["name_digest"]))
 
     def find(self, connection: Connection, name: str, lock: bool = False) -> Owner | None:
-        query = select(accounts).where(accounts.c.name_digest == self._lookup_key.digest("name", name))
-        row = connection.execute(query.with_for_update() if lock else query).mappings().first()
+        query = _BY_NAME_LOCKED if lock else _BY_NAME
+        row = connection.execute(query, {"digest": self.digest("name", name)}).mappings().first()
         return None if row is None else self.owner(row)
+
+    def owners(self, connection: Connection, ids: Iterable[str | None]) -> dict[str | None, Owner]:
+        rows = connection.execute(select(accounts).where(accounts.c.id.in_({each for each in ids if each}))).mappings()
+        return {row["id"]: self.owner(row) for row in rows}
 
     def require(self, connection: Connection, name: str, lock: bool = False) -> Owner:
         owner = self.find(connection, check_account_name(name), lock)
@@ -114,13 +130,16 @@ class Database:
     def find_or_create(self, connection: Connection, name: str) -> Owner:
         if owner := self.find(connection, check_account_name(name), lock=True):
             return owner
-        account_id, digest, key = secrets.token_hex(16), self._lookup_key.digest("name", name), Key()
+        # If the installation's key has been rotated since this process started, nothing may be wrapped by the old one.
+        self._open_lookup_key(connection)
+        account_id, digest, key = secrets.token_hex(16), self.digest("name", name), Key()
         creation = insert(accounts).values(
             id=account_id,
             name_digest=digest,
             wrapped_key=self._key.wrap(key, "account key", account_id, digest),
             sealed_name=key.seal(name.encode(), "name", account_id),
             created_at=self.now(),
+            used_at=self.now(),
             voice_revision=0,
             failures=0,
         )
@@ -129,8 +148,23 @@ class Database:
             connection.execute(creation)
         return self.require(connection, name, lock=True)
 
-    def code_digest(self, owner: Owner, code: str) -> str:
-        return self._lookup_key.digest("code", owner.id, code)
+    def digest(self, *parts: str) -> str:
+        return self._lookup_key.digest(*parts)
+
+    def rotate_key(self, new: Key) -> None:
+        """Wraps every key anew, in one transaction."""
+        with self.writing() as connection:
+            connection.execute(update(store_keys).values(wrapped_key=new.wrap(self._lookup_key, "store key", "lookup")))
+            rows = connection.execute(select(accounts.c.id, accounts.c.name_digest, accounts.c.wrapped_key)).mappings()
+            keys = [
+                {"of": row["id"], "new": new.wrap(self.owner(row).key, "account key", row["id"], row["name_digest"])}
+                for row in rows
+            ]
+            if keys:
+                rewrap = update(accounts).where(accounts.c.id == bindparam("of")).values(wrapped_key=bindparam("new"))
+                connection.execute(rewrap, keys)
+            self.audit(connection, "key-rotated", None)
+        self._key = new
 
     def audit(
         self, connection: Connection, action: str, account_id: str | None, call_id: str | None = None, detail: str = ""

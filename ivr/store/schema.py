@@ -1,6 +1,18 @@
 """The tables as the newest migration leaves them. Times are seconds since 1970, UTC."""
 
-from sqlalchemy import Column, Double, ForeignKey, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
 
 REVISION = "0001"
 
@@ -32,8 +44,9 @@ accounts = Table(
     Column("enrolled_at", Double),
     Column("voice_revision", Integer, nullable=False),
     Column("failures", Integer, nullable=False),
-    Column("attempted_at", Double),
+    Column("locked_until", Double),
     Column("verified_at", Double),
+    Column("used_at", Double, nullable=False, index=True),
 )
 
 voice_parts = Table(
@@ -49,7 +62,7 @@ codes = Table(
     metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("digest", String(64), nullable=False),
-    Column("expires_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
     Column("guesses_left", Integer, nullable=False),
 )
 
@@ -57,19 +70,60 @@ calls = Table(
     "calls",
     metadata,
     Column("id", String(64), primary_key=True),
-    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), index=True),
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE")),
     Column("ended_at", Double, nullable=False, index=True),
     Column("purpose", String(32), nullable=False),
     Column("result", String(32), nullable=False),
     Column("reason", String(64), nullable=False),
+    Column("flag", String(32), index=True),
+    Column("label", String(32), index=True),
     Column("sealed_details", LargeBinary),
+    Column("sealed_fingerprints", LargeBinary),
     Column("sealed_evidence", LargeBinary),
+    Index("ix_calls_account_id", "account_id", "ended_at"),
+)
+
+call_audio = Table(
+    "call_audio",
+    metadata,
+    Column("call_id", ForeignKey("calls.id", ondelete="CASCADE"), primary_key=True),
+    Column("expires_at", Double, nullable=False, index=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+held_enrolments = Table(
+    "held_enrolments",
+    metadata,
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
+    Column("id", String(32), nullable=False),
+    Column("held_at", Double, nullable=False),
+    Column("cause", String(32), nullable=False),
+    Column("sealed_consent", LargeBinary, nullable=False),
+    Column("sealed_speech", LargeBinary, nullable=False),
+)
+
+watchlist = Table(
+    "watchlist",
+    metadata,
+    Column("call_id", String(64), primary_key=True),
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("added_at", Double, nullable=False),
+    Column("model_id", String(64), nullable=False),
+    Column("sealed_evidence", LargeBinary, nullable=False),
+)
+
+guesses = Table(
+    "guesses",
+    metadata,
+    Column("source", String(64), primary_key=True),
+    Column("period", Integer, primary_key=True),
+    Column("failures", Integer, nullable=False),
 )
 
 audit = Table(
     "audit",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("at", Double, nullable=False),
     Column("actor", Text, nullable=False),
     Column("action", String(64), nullable=False),

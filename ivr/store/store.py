@@ -3,45 +3,65 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import URL
+from sqlalchemy import URL, select
 
 from ivr.store.accounts import Accounts
 from ivr.store.attempts import Attempts
+from ivr.store.audit import Audit
 from ivr.store.calls import Calls
 from ivr.store.codes import Codes
 from ivr.store.connection import sqlite_url
 from ivr.store.database import Database
+from ivr.store.expiry import Expiry
+from ivr.store.guesses import Guesses
+from ivr.store.held import HeldEnrolments
 from ivr.store.keys import Key
+from ivr.store.rules import Rules
+from ivr.store.schema import store_keys
 from ivr.store.voices import Voices
+from ivr.store.watchlist import Watchlist
 
-MAX_FAILURES = 5
+MAX_FAILURES = 5  # SHIM
 
 
 class Store:
-    """Opening a store creates or upgrades its tables. `actor` is who the audit trail says acted."""
+    """Opening a store upgrades its tables, or with `create` makes them. `actor` is who the audit trail says acted."""
 
     def __init__(
         self,
         url: URL,
         key: Key,
-        max_failures: int = MAX_FAILURES,
+        rules: Rules | None = None,
         actor: str = "server",
         clock: Callable[[], float] = time.time,
+        create: bool = True,
     ) -> None:
-        self._database = Database(url, key, actor, clock)
-        self.accounts = Accounts(self._database, max_failures)
-        self.attempts = Attempts(self._database, max_failures)
-        self.calls = Calls(self._database)
-        self.codes = Codes(self._database)
-        self.voices = Voices(self._database)
+        rules = Rules(rules) if isinstance(rules, int) else rules  # SHIM
+        self.database = database = Database(url, key, rules or Rules(), actor, clock, create)
+        self.accounts = Accounts(database)
+        self.attempts = Attempts(database)
+        self.audit = Audit(database)
+        self.codes = Codes(database)
+        self.guesses = Guesses(database)
+        self.calls = Calls(database, self.guesses)
+        self.watchlist = Watchlist(database, self.calls)
+        self.voices = Voices(database)
+        self.held = HeldEnrolments(database, self.voices)
+        self.purge = Expiry(database).purge
+        self.calls.purge = self.purge  # SHIM
 
     @classmethod
-    def scratch(cls, folder: Path, max_failures: int = MAX_FAILURES) -> Self:
+    def scratch(cls, folder: Path, rules: Rules | None = None) -> Self:
         """A store whose key is never written down, for simulations."""
-        return cls(sqlite_url(folder / "scratch.db"), Key(), max_failures)
+        return cls(sqlite_url(folder / "scratch.db"), Key(), rules)
+
+    def ping(self) -> None:
+        """StoreError unless the database answers."""
+        with self.database.reading() as connection:
+            connection.execute(select(store_keys.c.name))
 
     def close(self) -> None:
-        self._database.engine.dispose()
+        self.database.engine.dispose()
 
     def __enter__(self) -> Self:
         return self

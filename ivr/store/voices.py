@@ -1,43 +1,24 @@
 """An account's consent, its speech, and the voiceprint derived from that speech."""
 
-import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Protocol
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, select, update
 
+from ivr.store.codes import spend_code
+from ivr.store.consent import Consent
 from ivr.store.database import Database, Owner
 from ivr.store.errors import StoreError
-from ivr.store.schema import accounts, codes, voice_parts
+from ivr.store.parts import read_part, replace_parts
+from ivr.store.schema import accounts, held_enrolments
 from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
 from verifier.derived import Voiceprint
-from verifier.errors import InputError
+from verifier.engine import UnusableTake, Verifier
+from verifier.fingerprints import Fingerprint, pack_fingerprints
 
 ADAPTATION_WORDS = 30
-
-
-class Enroller(Protocol):
-    @property
-    def model_id(self) -> str: ...
-
-    def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint: ...
-
-    def adapt(self, voiceprint: Voiceprint, takes: Sequence[Take]) -> Voiceprint: ...
-
-
-class CodeSpent(InputError):
-    """Another call used the code first, or an operator replaced it."""
-
-
-@dataclass(frozen=True)
-class Consent:
-    wording: str
-    method: str  # how it was given, such as "keypad"
-    given_at: datetime
 
 
 @dataclass(frozen=True)
@@ -47,76 +28,101 @@ class Voice:
     voiceprint: Voiceprint
 
 
+@dataclass(frozen=True, repr=False)
+class NewVoice:
+    takes: Sequence[Take]
+    voiceprint: Voiceprint
+    fingerprints: Sequence[Fingerprint]
+    consent: Consent
+
+
+def voiceprint_from_usable(verifier: Verifier, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
+    """For speech that cannot be asked for again: a take that this model mishears is left out, up to half of them."""
+    usable = list(takes)
+    while True:
+        try:
+            return verifier.enrol(usable, adaptations)
+        except UnusableTake as error:
+            del usable[error.number - 1]
+            if 2 * len(usable) < len(takes):
+                raise
+
+
 class Voices:
     """Voiceprints are built between transactions, since that takes long enough to hold up other calls."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def enrol(
-        self, account: str, takes: Sequence[Take], verifier: Enroller, consent: Consent, code: str | None = None
-    ) -> None:
-        """All or nothing: replaces any earlier voice, lifts any lock and spends the account's code.
-
-        Without `code`, whoever calls this vouches for the speaker.
-        """
-        speech = pack_takes(takes)
-        voiceprint = verifier.enrol(unpack_takes(speech))
-        agreed = {"wording": consent.wording, "method": consent.method, "given_at": consent.given_at.isoformat()}
-        parts = {"consent": json.dumps(agreed).encode(), "enrolment": speech, "voiceprint": voiceprint.to_bytes()}
+    def enrol(self, account: str, voice: NewVoice, code: str | None = None) -> None:
+        """Checks no voice: `ivr.screening.submit_enrolment` does. Without `code`, the speaker is vouched for."""
         with self._database.writing() as connection:
             owner = self._database.find_or_create(connection, account)
-            spent = connection.scalar(delete(codes).where(codes.c.account_id == owner.id).returning(codes.c.digest))
-            if code is not None and spent != self._database.code_digest(owner, code):
-                raise CodeSpent("the enrolment code has been used or replaced")
-            connection.execute(
-                update(accounts)
-                .where(accounts.c.id == owner.id)
-                .values(enrolment_id=secrets.token_hex(16), enrolled_at=self._database.now(), failures=0)
-            )
-            self._replace(connection, self._database.require(connection, account), parts, drop=["adaptation"])
-            self._database.audit(connection, "enrolment-saved", owner.id, detail="vouched" if code is None else "code")
+            spend_code(self._database, connection, owner, code)
+            self.save(connection, owner, voice, "vouched" if code is None else "code")
 
-    def load(self, account: str, verifier: Enroller) -> Voice | None:
+    def save(self, connection: Connection, owner: Owner, voice: NewVoice, authority: str) -> None:
+        """Replaces any earlier voice, and any that is held, and lifts any lock."""
+        now, own = self._database.now(), update(accounts).where(accounts.c.id == owner.id)
+        fresh = {"enrolment_id": secrets.token_hex(16), "enrolled_at": now, "used_at": now}
+        connection.execute(own.values(failures=0, locked_until=None, **fresh))
+        connection.execute(delete(held_enrolments).where(held_enrolments.c.account_id == owner.id))
+        parts = {
+            "consent": voice.consent.to_bytes(),
+            "enrolment": pack_takes(voice.takes),
+            "voiceprint": voice.voiceprint.to_bytes(),
+            "fingerprints": pack_fingerprints(voice.fingerprints),
+        }
+        replace_parts(connection, self._database.require(connection, owner.name), parts, drop=["adaptation"])
+        self._database.audit(connection, "enrolment-saved", owner.id, detail=authority)
+
+    def load(self, account: str, verifier: Verifier) -> Voice | None:
         """None if the account is unknown or not enrolled. A voiceprint from another model is rebuilt."""
         with self._database.reading() as connection:
             owner = self._database.find(connection, account)
             if owner is None or owner.row["enrolment_id"] is None:
                 return None
-            stored = _read_part(connection, owner, "voiceprint")
-            voiceprint = Voiceprint.from_bytes(stored) if stored else None
-            if voiceprint is not None and voiceprint.model_id == verifier.model_id:
+            if voiceprint := _read_voiceprint(connection, owner, verifier):
                 return Voice(account, owner.row["enrolment_id"], voiceprint)
-            enrolment, adaptations = _read_speech(connection, owner)
-        voiceprint = verifier.enrol(enrolment, adaptations)
+            speech = _read_speech(connection, owner)
+        voiceprint = voiceprint_from_usable(verifier, *speech)
         with self._database.writing() as connection:
-            self._replace(connection, owner, {"voiceprint": voiceprint.to_bytes()})
+            replace_parts(connection, owner, {"voiceprint": voiceprint.to_bytes()})
         return Voice(account, owner.row["enrolment_id"], voiceprint)
 
-    def adapt(self, voice: Voice, takes: Sequence[Take], verifier: Enroller) -> None:
+    def decoy(self, account: str) -> str | None:
+        """Some other enrolled account, always the same one for this name, known or not."""
+        digest, digests = self._database.digest("name", account), accounts.c.name_digest
+        enrolled = select(accounts).where(accounts.c.enrolment_id.is_not(None)).order_by(digests).limit(1)
+        with self._database.reading() as connection:
+            for others in (digests > digest, digests < digest):
+                if row := connection.execute(enrolled.where(others)).mappings().first():
+                    return self._database.owner(row).name
+        return None
+
+    def adapt(self, voice: Voice, takes: Sequence[Take], verifier: Verifier) -> None:
         """Add the words of a confident accept, unless the account's voice was replaced in the meantime."""
         with self._database.reading() as connection:
             owner = self._database.find(connection, voice.account)
             if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
                 return
-            adaptations = [*unpack_takes(_read_part(connection, owner, "adaptation")), *takes]
-            stored = _read_part(connection, owner, "voiceprint")
+            adaptations = [*unpack_takes(read_part(connection, owner, "adaptation")), *takes]
+            current = _read_voiceprint(connection, owner, verifier)
         # An operator has gone back to the enrolment, or another server has another model.
-        if not stored or (current := Voiceprint.from_bytes(stored)).model_id != verifier.model_id:
+        if current is None:
             return
         while sum(len(take.digits) for take in adaptations) > ADAPTATION_WORDS:
             del adaptations[0]
-        speech = pack_takes(adaptations)
-        voiceprint = verifier.adapt(current, takes)
+        parts = {"adaptation": pack_takes(adaptations), "voiceprint": verifier.adapt(current, takes).to_bytes()}
         with self._database.writing() as connection:
-            if self._replace(connection, owner, {"adaptation": speech, "voiceprint": voiceprint.to_bytes()}):
+            if replace_parts(connection, owner, parts):
                 self._database.audit(connection, "adapted", owner.id)
 
     def revert(self, account: str) -> None:
         """Drop what adaptation added. The next call rebuilds the voiceprint from the enrolment alone."""
         with self._database.writing() as connection:
             owner = self._database.require(connection, account, lock=True)
-            self._replace(connection, owner, {}, drop=["adaptation", "voiceprint"])
+            replace_parts(connection, owner, {}, drop=["adaptation", "voiceprint"])
             self._database.audit(connection, "reverted", owner.id)
 
     def speech(self, account: str) -> tuple[list[Take], list[Take]]:
@@ -127,35 +133,18 @@ class Voices:
 
     def consent(self, account: str) -> Consent | None:
         with self._database.reading() as connection:
-            stored = _read_part(connection, self._database.require(connection, account), "consent")
-        if not stored:
-            return None
-        agreed = json.loads(stored)
-        return Consent(agreed["wording"], agreed["method"], datetime.fromisoformat(agreed["given_at"]))
-
-    def _replace(self, connection: Connection, owner: Owner, parts: dict[str, bytes], drop: Sequence[str] = ()) -> bool:
-        """False, with nothing written, if the voice has changed since `owner` was read."""
-        revision = owner.row["voice_revision"]
-        unchanged = update(accounts).where(accounts.c.id == owner.id, accounts.c.voice_revision == revision)
-        if not connection.execute(unchanged.values(voice_revision=revision + 1)).rowcount:
-            return False
-        connection.execute(
-            delete(voice_parts).where(voice_parts.c.account_id == owner.id, voice_parts.c.part.in_([*parts, *drop]))
-        )
-        for part, data in parts.items():
-            sealed = owner.seal(data, part, owner.row["enrolment_id"])
-            connection.execute(insert(voice_parts).values(account_id=owner.id, part=part, sealed=sealed))
-        return True
+            stored = read_part(connection, self._database.require(connection, account), "consent")
+        return Consent.from_bytes(stored) if stored else None
 
 
-def _read_part(connection: Connection, owner: Owner, part: str) -> bytes:
-    query = select(voice_parts.c.sealed).where(voice_parts.c.account_id == owner.id, voice_parts.c.part == part)
-    sealed = connection.scalar(query)
-    return b"" if sealed is None else owner.open(sealed, part, owner.row["enrolment_id"])
+def _read_voiceprint(connection: Connection, owner: Owner, verifier: Verifier) -> Voiceprint | None:
+    stored = read_part(connection, owner, "voiceprint")
+    voiceprint = Voiceprint.from_bytes(stored) if stored else None
+    return voiceprint if voiceprint and voiceprint.model_id == verifier.model_id else None
 
 
 def _read_speech(connection: Connection, owner: Owner) -> tuple[list[Take], list[Take]]:
-    enrolment = unpack_takes(_read_part(connection, owner, "enrolment"))
+    enrolment = unpack_takes(read_part(connection, owner, "enrolment"))
     if not enrolment:
         raise StoreError("an account's enrolment speech is missing from the store")
-    return enrolment, unpack_takes(_read_part(connection, owner, "adaptation"))
+    return enrolment, unpack_takes(read_part(connection, owner, "adaptation"))

@@ -37,6 +37,8 @@ def run(tmp_path, monkeypatch, capsys, corpus, attempts):
     for name, samples in {**attempts, "silence": silence(2)}.items():
         write_audio(tmp_path / f"{name}.wav", samples)
     run("init")
+    config = tmp_path / "dopline.toml"
+    config.write_text(config.read_text().replace("\n[call]\n", "\n[call]\nrefuse_replays = false\n"))
     assert run("enrol", "f00", corpus / "dev" / "enrol.csv", "--consent", "I agree.")[0] == 0
     return run
 
@@ -92,6 +94,7 @@ def test_from_python(tmp_path, corpus, attempts):
     with dopline.Installation.create(tmp_path) as voices:
         voices.enrol("007", holder.enrol)
         assert voices.verify("007", dopline.Take(attempts["f00"], "0 4 7 1 9 3"))
+        assert voices.verify("007", dopline.Take(attempts["f00"], DIGITS)).decision == "replayed"
         assert not voices.verify("007", dopline.Take(attempts["f01"], DIGITS))
         with pytest.raises(dopline.InputError, match="floats from -1 to 1"):
             voices.verify("007", dopline.Take((attempts["f00"] * 32767).astype(np.int16), DIGITS))

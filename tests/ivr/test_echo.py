@@ -68,6 +68,7 @@ def test_a_caller_gets_through_their_echo(exchange, path, reaction):
 def test_an_enrolment_on_an_echoing_line_holds_the_caller_not_the_prompt(exchange):
     speaker = exchange.speakers[0]
     account = exchange.cast.account(speaker)
+    exchange.stage.store.accounts.erase(account)
     assert exchange.ring(exchange.enroller(speaker, account, echo=echo("gsm", 0.4, 10))) == "enrolled"
     assert exchange.ring(exchange.caller(speaker)) == "verified"
     late_prompts = exchange.caller(speaker, say=lambda d: from_pcm(prompts().pcm(d)), reaction=(1.8, 2))

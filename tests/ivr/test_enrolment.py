@@ -5,7 +5,7 @@ import pytest
 
 from ivr import jobs
 from ivr.events import HungUp
-from ivr.results import CallRequest, Purpose
+from ivr.results import CallRequest, Purpose, Reason, Result
 from tests.scripted_session import GOOD, ScriptedCall, answer, prompts
 from verifier.answer import DIGITS, Check
 
@@ -57,7 +57,10 @@ def test_an_agent_cannot_vouch_for_an_account_that_the_caller_keys_in():
 
 
 def test_a_code_spent_during_the_call_does_not_enrol():
-    assert consenting(SaveEnrolment=False).answer_every_prompt() == ("rejected", "bad-code")
+    assert consenting(SaveEnrolment=(Result.REJECTED, Reason.BAD_CODE)).answer_every_prompt() == (
+        "rejected",
+        "bad-code",
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +124,7 @@ def test_a_silent_caller_is_let_go():
 def test_a_hang_up_while_saving_still_reports_what_was_saved():
     def save(job):
         call.send(HungUp())
-        return True
+        return Result.ENROLLED, Reason.VOICEPRINT_SAVED
 
     call = consenting(SaveEnrolment=save)
     assert call.answer_every_prompt() == ENROLLED

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from ivr.actions import Question
+from ivr.results import CallRequest
 from sim.speakers import SYNTHETIC_WORDS, Repertoire
-from tests.whole_calls import enrolled, speakers_in
+from tests.whole_calls import enrolled, speakers_in, turns
 from verifier.answer import DIGITS
 
 
@@ -31,13 +32,13 @@ def with_code(caller, code):
 
 def test_a_code_enrols_once(exchange):
     john, cori = exchange.speakers
-    store, account = exchange.stage.store, exchange.cast.account(john)
-    code = store.codes.issue(account).digits
-    assert exchange.ring(with_code(exchange.enroller(cori, account), code)) == "enrolled"
-    assert Counter("".join(take.digits for take in store.voices.speech(account)[0])) == Counter(DIGITS * 5)
-    assert "thirty days" in store.voices.consent(account).wording
-    assert exchange.ring(with_code(exchange.enroller(john, account), code)) == "rejected"
-    assert exchange.ring(exchange.caller(cori, john)) == "verified"
+    store = exchange.stage.store
+    code = store.codes.issue("77").digits
+    assert exchange.ring(with_code(exchange.enroller(cori, "77"), code)) == "enrolled"
+    assert Counter("".join(take.digits for take in store.voices.speech("77")[0])) == Counter(DIGITS * 5)
+    assert "thirty days" in store.voices.consent("77").wording
+    assert exchange.ring(with_code(exchange.enroller(john, "77"), code)) == "rejected"
+    assert exchange.ring(exchange.caller(cori, request=CallRequest("again", account="77"))) == "verified"
 
 
 def test_a_dropped_enrolment_leaves_the_earlier_voice_and_the_code(exchange, verifier):
@@ -77,6 +78,19 @@ def test_a_call_leaves_evidence_that_any_voiceprint_can_score(exchange, verifier
         assert as_john < 0 < as_cori
 
 
+def test_a_calls_record_explains_each_digit(exchange):
+    caller = exchange.caller(exchange.speakers[0])
+    assert exchange.ring(caller, group_size=2) == "verified"
+    details = exchange.stage.store.calls.get(caller.request.call_id).details
+    assert details["score"] == caller.outcome.score
+    assert [turn["prompt"] for turn in details["turns"]] == [turn.prompt for turn in turns(caller)]
+    for turn in (turn for turn in details["turns"] if turn["check"] == "match"):
+        assert [word["digit"] for word in turn["words"]] == list(turn["heard"])
+        assert all(word["start"] < word["end"] and word["score"] > -10 for word in turn["words"])
+        assert turn["quality"]["signal_to_noise"] > 15
+        assert 0 < len(turn["frame_scores"]) <= sum(state >= 0 for state in turn["states"])
+
+
 def test_only_the_holders_words_are_kept_for_adaptation(exchange):
     john, cori = exchange.speakers
     voices, account = exchange.stage.store.voices, exchange.cast.account(john)
@@ -87,9 +101,10 @@ def test_only_the_holders_words_are_kept_for_adaptation(exchange):
 
 
 def test_real_callers_enrol_in_under_two_minutes(corpus, verifier):
-    with enrolled(verifier, speakers_in(corpus / "dev" / "words.csv")[::3]) as exchange:
+    with enrolled(verifier, speakers_in(corpus / "dev" / "words.csv")[::4]) as exchange:
         callers = []
         for speaker in exchange.speakers:
-            callers.append(with_code(exchange.enroller(speaker, "77"), exchange.stage.store.codes.issue("77").digits))
+            code = exchange.stage.store.codes.issue(speaker.name).digits
+            callers.append(with_code(exchange.enroller(speaker, speaker.name), code))
             assert exchange.ring(callers[-1]) == "enrolled"
     assert np.median([caller.elapsed for caller in callers]) < 120

@@ -1,14 +1,17 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ivr import jobs
 from ivr.actions import Decided, Finish, Heard
+from ivr.attempt import Adapt, BeginAttempt, Score, Screening, Succeed
+from ivr.call_record import RecordCall
 from ivr.events import Audio, HungUp, JobDone, JobFailed, Key
 from ivr.results import CallRequest, Purpose
-from tests.scripted_session import ScriptedCall, answer, verdict, wrong_answer
+from ivr.store import Standing
+from tests.scripted_session import VOICE, ScriptedCall, answer, verdict, wrong_answer
 from verifier.answer import Check
 from verifier.decision import Decision
 
+CLEAR = Screening(None)
 HEARINGS = {
     "match": lambda job: answer(job.prompt),
     "mislabelled": lambda job: answer(job.prompt + "1"),
@@ -33,9 +36,13 @@ verdicts = st.builds(verdict, st.sampled_from([Decision.ACCEPT, *Decision]), st.
     st.lists(st.sampled_from(["match"] * 6 + list(HEARINGS)), max_size=10),
     st.lists(verdicts, min_size=1, max_size=3),
     st.booleans(),
+    st.sampled_from([Standing.OPEN, Standing.OPEN, *Standing]),
+    st.sampled_from([CLEAR, CLEAR, CLEAR, Screening(None, reuse=20), Screening(None, watched_call="1"), OSError()]),
 )
-@example(CallRequest("id", account="42"), [], [], [verdict(Decision.ACCEPT)], True)
-def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(request, steps, hearings, verdicts, goes_on):
+@example(CallRequest("id", account="42"), [], [], [verdict(Decision.ACCEPT)], True, Standing.OPEN, CLEAR)
+def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(
+    request, steps, hearings, verdicts, goes_on, standing, screening
+):
     heard, scored = [], []
 
     def hear(job):
@@ -46,7 +53,7 @@ def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(reques
         scored.append(verdicts[len(scored) % len(verdicts)])
         return scored[-1]
 
-    call = ScriptedCall(request, Hear=hear, Score=score)
+    call = ScriptedCall(request, Hear=hear, Score=score, BeginAttempt=(standing, VOICE), Screen=screening)
     for step in steps:
         if step == "answer":
             call.speak()
@@ -57,22 +64,23 @@ def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(reques
             call.send(step)
     result, _ = call.answer_every_prompt() if goes_on else call.ending()
 
-    assert len(call.of(Decided)) == len(call.of(Finish)) == len(call.jobs(jobs.RecordCall)) == 1
+    assert len(call.of(Decided)) == len(call.of(Finish)) == len(call.jobs(RecordCall)) == 1
     assert call.actions[-1] == Finish(call.of(Decided)[0].outcome)
     if result == "verified":
         assert request.purpose is Purpose.VERIFY
-        assert call.jobs(jobs.BeginAttempt) == [jobs.BeginAttempt(call.outcome.account)]
+        assert call.jobs(BeginAttempt) == [BeginAttempt(call.outcome.account)]
+        assert (standing, screening) == (Standing.OPEN, CLEAR)
         assert scored[-1].decision is Decision.ACCEPT
         assert abs(scored[-1].score) < float("inf")
-        used = call.jobs(jobs.Score)[-1].answers
+        used = call.jobs(Score)[-1].answers
         prompted = {id(answer): prompt for prompt, answer in heard}
         assert len(set(map(id, used))) == len(used) >= 6
         assert all(answer.check is Check.MATCH and answer.heard == prompted[id(answer)] for answer in used)
         assert set(prompted.values()) <= set(call.asked())
         assert len(call.of(Heard)) - len(used) <= 4
     else:
-        assert not call.jobs(jobs.Succeed)
-        assert not call.jobs(jobs.Adapt)
+        assert not call.jobs(Succeed)
+        assert not call.jobs(Adapt)
 
 
 def test_a_caller_who_never_stops_pressing_keys_is_cut_off():

@@ -1,15 +1,17 @@
 import math
 from itertools import pairwise
+from random import Random
 
 import pytest
 
-from ivr import jobs
 from ivr.actions import Decided, Finish, Play, RunJob, StopPlaying
+from ivr.attempt import Adapt, BeginAttempt, Score, Screening, Succeed
+from ivr.call_record import RecordCall
 from ivr.events import HungUp, JobDone, Tick
 from ivr.results import CallRequest, Outcome
 from ivr.settings import CallSettings
 from ivr.store import Standing
-from tests.scripted_session import ScriptedCall, answer, verdict, wrong_answer
+from tests.scripted_session import VOICE, ScriptedCall, answer, verdict, wrong_answer
 from verifier.answer import Check
 from verifier.decision import Decision
 
@@ -58,7 +60,7 @@ def test_the_budget_of_retries_is_for_the_whole_call():
     call = ScriptedCall(Hear=lambda job: wrong_answer(job) if next(turns) % 2 else answer(job.prompt))
     assert call.answer_every_prompt() == ("rejected", "wrong-digits")
     assert (len(call.asked()), call.outcome.digits) == (10, 5)
-    assert not call.jobs(jobs.Score)
+    assert not call.jobs(Score)
 
 
 def test_extra_digits_fail_the_turn():
@@ -80,34 +82,84 @@ def test_an_attempt_counts_from_its_first_digit():
     for call in (early, late):
         call.send(HungUp())
         assert (call.outcome.result, call.outcome.reason) == ("no-input", "hung-up")
-        assert len(call.jobs(jobs.RecordCall)) == 1
-    assert not early.jobs(jobs.BeginAttempt)
-    assert late.actions.index(RunJob(jobs.BeginAttempt("42"))) < late.actions.index(late.of(Play)[-1])
-    assert not late.jobs(jobs.Succeed)
+        assert len(call.jobs(RecordCall)) == 1
+    assert not early.jobs(BeginAttempt)
+    assert late.actions.index(RunJob(BeginAttempt("42"))) < late.actions.index(late.of(Play)[-1])
+    assert not late.jobs(Succeed)
 
 
-@pytest.mark.parametrize("script", [{"IsLocked": True}, {"BeginAttempt": (Standing.LOCKED, None)}])
-def test_a_locked_account_is_asked_for_no_digits(script):
-    call = ScriptedCall(**script)
-    assert call.ending() == ("locked", "too-many-failures")
-    assert not call.asked()
+def overheard(call):
+    """The words and when they began, with each digit as "digit"."""
+    return [(round(at, 1), play.asks or play.text) for at, play in call.plays]
 
 
-def test_an_unknown_account_hears_what_an_impostor_does():
-    unknown = ScriptedCall(BeginAttempt=(Standing.NOT_ENROLLED, None))
-    impostor = ScriptedCall(Score=verdict(Decision.REJECT))
-    assert unknown.answer_every_prompt() == ("rejected", "not-enrolled")
+@pytest.mark.parametrize("decision", [Decision.REJECT, Decision.UNSURE, Decision.ACCEPT])
+@pytest.mark.parametrize(
+    ("standing", "ending"),
+    [(Standing.NOT_ENROLLED, ("rejected", "not-enrolled")), (Standing.LOCKED, ("locked", "too-many-failures"))],
+)
+def test_an_unknown_or_locked_account_sounds_like_an_impostors_call(standing, ending, decision):
+    other = ScriptedCall(rng=Random(1), BeginAttempt=(standing, VOICE), Score=verdict(decision))
+    impostor = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT if decision == "reject" else Decision.UNSURE))
+    assert other.answer_every_prompt() == ending
     assert impostor.answer_every_prompt() == ("rejected", "voice-differs")
-    assert [play.asks or play.text for play in unknown.of(Play)] == [
-        play.asks or play.text for play in impostor.of(Play)
-    ]
+    assert overheard(other) == overheard(impostor)
+    assert other.outcome.score is None
+    assert not other.jobs(Succeed)
+
+
+@pytest.mark.parametrize("job", ["BeginAttempt", "RecordCall"])
+def test_the_time_that_the_store_takes_cannot_be_heard(job):
+    quick = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT))
+    slow = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT))
+    result = slow.script[job]
+    slow.script[job] = lambda _: slow.wait(0.2) or result
+    assert quick.answer_every_prompt() == slow.answer_every_prompt()
+    assert [at for at, _ in quick.plays] == pytest.approx([at for at, _ in slow.plays], abs=0.11)
+
+
+def test_silence_ends_alike_whatever_the_account():
+    assert {ScriptedCall(BeginAttempt=(standing, VOICE)).ending() for standing in Standing} == {
+        ("no-input", "no-speech")
+    }
+
+
+def test_with_no_account_to_be_a_decoy_some_callers_are_still_asked_for_more():
+    calls = [ScriptedCall(rng=Random(seed), BeginAttempt=(Standing.NOT_ENROLLED, None)) for seed in range(25)]
+    assert {call.answer_every_prompt() for call in calls} == {("rejected", "not-enrolled")}
+    assert {len(call.asked()) for call in calls} == {6, 12}
+
+
+@pytest.mark.parametrize(
+    ("found", "refuse", "ending"),
+    [
+        ({"reuse": 20}, True, ("rejected", "replayed")),
+        ({"reuse": 20}, False, VERIFIED),
+        ({"reuse": 20, "watched_call": "fraud"}, False, ("rejected", "watchlisted")),
+    ],
+)
+def test_a_passing_score_does_not_excuse_a_flag(found, refuse, ending):
+    call = ScriptedCall(settings=CallSettings(refuse_replays=refuse), Screen=Screening(None, **found))
+    assert call.answer_every_prompt() == ending
+    assert bool(call.jobs(Succeed)) == (ending == VERIFIED)
+
+
+def test_a_slowed_call_cannot_key_its_way_past_the_wait_and_is_then_served():
+    call = ScriptedCall(CallRequest("id"), Admit=25)
+    call.press("99#")
+    call.wait(24.5)
+    assert (call.said("wait"), call.said("ask-account")) == (3, 0)
+    call.wait(1)
+    call.press("42#")
+    assert call.answer_every_prompt() == VERIFIED
+    assert call.outcome.account == "42"
 
 
 def test_an_account_erased_during_the_call_is_not_verified():
     assert ScriptedCall(Succeed=False).answer_every_prompt() == ("rejected", "not-enrolled")
 
 
-@pytest.mark.parametrize("job", ["IsLocked", "BeginAttempt", "Hear", "Score", "Succeed", "RecordCall"])
+@pytest.mark.parametrize("job", ["Admit", "BeginAttempt", "Hear", "Score", "Screen", "Succeed", "RecordCall"])
 @pytest.mark.parametrize(("result", "reason"), [(OSError("disk full"), "fault"), (NotImplemented, "timed-out")])
 def test_a_job_that_fails_or_hangs_leaves_the_caller_unverified(job, result, reason):
     assert ScriptedCall(**{job: result}).answer_every_prompt() == ("error", reason)
@@ -117,7 +169,7 @@ def test_a_job_that_fails_or_hangs_leaves_the_caller_unverified(job, result, rea
 def test_only_confident_accepts_adapt(confident, adapt, expected):
     call = ScriptedCall(settings=CallSettings(adapt=adapt), Score=verdict(Decision.ACCEPT, confident=confident))
     assert call.answer_every_prompt() == VERIFIED
-    assert len(call.jobs(jobs.Adapt)) == expected
+    assert len(call.jobs(Adapt)) == expected
 
 
 def test_adaptation_neither_delays_nor_changes_the_verdict():
@@ -138,7 +190,7 @@ def test_the_account_can_be_keyed_in_over_the_prompt(keys, account):
     call = ScriptedCall(CallRequest("id"))
     call.press(keys)
     assert call.answer_every_prompt() == VERIFIED
-    assert call.outcome.account == call.jobs(jobs.BeginAttempt)[0].account == account
+    assert call.outcome.account == call.jobs(BeginAttempt)[0].account == account
     assert call.of(StopPlaying)
 
 

@@ -1,0 +1,100 @@
+"""The jobs of one attempt at verification, whether by telephone or from a recording."""
+
+from dataclasses import dataclass, field
+
+from ivr.results import Reason
+from ivr.screening import watched_call
+from ivr.store import Standing, Store, Voice
+from verifier.answer import Answer
+from verifier.decision import Decision, OperatingPoint
+from verifier.derived import Evidence
+from verifier.engine import Verifier
+from verifier.fingerprints import REUSED, Fingerprint, reuse_score, speckles
+
+
+@dataclass(frozen=True, repr=False)
+class BeginAttempt:
+    account: str
+
+    def run(self, verifier: Verifier, store: Store) -> tuple[Standing, Voice | None]:
+        """Unless the account is open, the voice is a decoy: another account's, so that the call goes as any other."""
+        standing = store.attempts.begin(self.account)
+        scored_as = self.account if standing is Standing.OPEN else store.voices.decoy(self.account)
+        return standing, store.voices.load(scored_as, verifier) if scored_as else None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Decision
+    score: float
+    digit_scores: tuple[float, ...]
+    confident: bool
+    evidence: Evidence = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Score:
+    voice: Voice
+    answers: tuple[Answer, ...]
+    point: OperatingPoint
+    earlier_digit_scores: tuple[float, ...] = ()  # for all the answers but the last, if they are known
+
+    def run(self, verifier: Verifier, store: Store) -> Verdict:
+        digits = sum(len(answer.words) for answer in self.answers)
+        evidence = verifier.measure(self.answers)
+        score = verifier.score(self.voice.voiceprint, evidence)
+        unscored = self.answers[-1:] if self.earlier_digit_scores else self.answers
+        return Verdict(
+            verifier.decide(score, digits, self.point),
+            score,
+            (*self.earlier_digit_scores, *verifier.digit_scores(self.voice.voiceprint, unscored)),
+            verifier.is_confident(score, digits, self.point),
+            evidence,
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Screening:
+    evidence: Evidence
+    fingerprints: tuple[Fingerprint, ...] = ()
+    reuse: float = 0
+    watched_call: str | None = None
+
+    @property
+    def flag(self) -> Reason | None:
+        return Reason.WATCHLISTED if self.watched_call else Reason.REPLAYED if self.reuse >= REUSED else None
+
+
+@dataclass(frozen=True, repr=False)
+class Screen:
+    """Looks for audio that the account has heard before, and for a voice on the watchlist."""
+
+    account: str
+    answers: tuple[Answer, ...]
+    evidence: Evidence | None = None  # of those answers, if it has been measured
+
+    def run(self, verifier: Verifier, store: Store) -> Screening:
+        evidence, words = self.evidence or verifier.measure(self.answers), speckles(self.answers)
+        return Screening(
+            evidence,
+            tuple(word.fingerprint() for word in words),
+            reuse_score(words, store.calls.fingerprints(self.account)),
+            watched_call(verifier, store, evidence),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Succeed:
+    voice: Voice
+
+    def run(self, verifier: Verifier, store: Store) -> bool:
+        return store.attempts.succeed(self.voice)
+
+
+@dataclass(frozen=True, repr=False)
+class Adapt:
+    voice: Voice
+    answers: tuple[Answer, ...]
+
+    def run(self, verifier: Verifier, store: Store) -> None:
+        store.voices.adapt(self.voice, [answer.trimmed() for answer in self.answers], verifier)
