@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError
 from ivr.network import AmiSettings, HttpSettings, ServerSettings
 from ivr.settings import CallSettings
 from ivr.store.connection import sqlite_url
-from ivr.store.store import MAX_FAILURES
+from ivr.store.rules import Rules
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 
@@ -21,15 +21,13 @@ _LARGEST = 1 << 20
 
 
 @dataclass(frozen=True)
-class StoreSettings:
+class StoreSettings(Rules):
     database: Path = Path("dopline.db")
     url: str = field(default="", repr=False)  # of a PostgreSQL database, to use instead
     key_file: Path = Path("dopline.key")
-    max_failures: int = MAX_FAILURES
 
     def __post_init__(self) -> None:
-        if not 1 <= self.max_failures <= 100:
-            raise InputError(f"max_failures must be from 1 to 100, not {self.max_failures}")
+        super().__post_init__()
         if self.url and not _is_postgres(self.url):
             raise InputError('url must be like "postgresql://USER:PASSWORD@HOST/DATABASE"')
 
@@ -129,7 +127,7 @@ def _written(document: dict[str, Any], table: str) -> list[Any]:
 
 
 def _check_names(document: dict[str, Any]) -> None:
-    for table, values in ((table, each) for table in document for each in _written(document, table)):
+    for table, values in ((name, each) for name in document for each in _written(document, name)):
         if not isinstance(values, dict):
             if table in SETTINGS:
                 raise InputError(f"{table} must be a table, headed [{table}]")

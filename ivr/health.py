@@ -32,7 +32,7 @@ class StoreWatch:
     def _probe(self) -> tuple[str, str]:
         """The problem in words fit for anyone, and its detail for the log."""
         try:
-            self._store.attempts.standing("-")
+            self._store.ping()
             folder = self._settings.database.parent
             if not self._settings.url and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
                 return "the disk is full", str(folder)

@@ -82,7 +82,7 @@ class Service:
         while True:
             await asyncio.sleep(PURGE_INTERVAL)
             try:
-                if purged := await asyncio.to_thread(self.store.calls.purge):
+                if purged := await asyncio.to_thread(self.store.purge):
                     log.info("purged %d calls that were past their time", purged)
             except StoreError as error:
                 log.error("could not purge old calls: %s", error)

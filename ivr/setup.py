@@ -86,18 +86,15 @@ def open_store(config: Config, actor: str | None = None) -> Store:
     if not _store_exists(settings):
         where = settings.address if settings.url else settings.database  # a URL is written without its password
         raise StoreError(f"{where}: the database is missing. Restore it, or run `dopline init` for a new one")
-    store = Store(settings.address, key, settings.max_failures, actor or _operator())
-    store.calls.purge()  # an installation that only checks recordings has no server to do it
+    store = Store(settings.address, key, settings, actor or operator_name(), create=False)
+    store.purge()  # an installation that only checks recordings has no server to do it
     return store
 
 
 def _store_exists(settings: StoreSettings) -> bool:
     if not settings.url:
         return settings.database.is_file()
-    try:
-        engine = connect(settings.address)
-    except ImportError as error:
-        raise InputError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from error
+    engine = connect(settings.address)
     try:
         return inspect(engine).has_table("alembic_version")
     except DBAPIError as error:
@@ -106,7 +103,7 @@ def _store_exists(settings: StoreSettings) -> bool:
         engine.dispose()
 
 
-def _operator() -> str:
+def operator_name() -> str:
     try:
         return f"user {getpass.getuser()}"
     except (KeyError, OSError):  # a container's user may have no name

@@ -48,10 +48,10 @@ class _Call:
 class RealPbx:
     """Asterisk, loaded with the files that `dopline init` wrote in `installation`."""
 
-    def __init__(self, installation: Path, scratch: Path, more_dialplan: str = "") -> None:
+    def __init__(self, installation: Path, scratch: Path, more_dialplan: str, more_manager: str) -> None:
         self.config = read_config(installation / CONFIG_NAME)
         files = {path.name: path.read_text("utf-8") for path in (installation / ASTERISK_FOLDER).iterdir()}
-        self.process = AsteriskProcess(scratch / "pbx", files, _DIALPLAN + more_dialplan, self.config.ami[0].port)
+        self.process = AsteriskProcess(scratch / "pbx", files, _DIALPLAN + more_dialplan, more_manager)
         self.on_event: Callable[[Fields], None] = lambda fields: None  # sees every UserEvent
         self._scratch = scratch
         self._numbers = map(str, itertools.count(1000))
@@ -132,11 +132,11 @@ def _subroutine(request: CallRequest) -> str:
 
 
 @asynccontextmanager
-async def real_pbx(installation: Path, more_dialplan: str = "") -> AsyncIterator[RealPbx]:
+async def real_pbx(installation: Path, more_dialplan: str = "", more_manager: str = "") -> AsyncIterator[RealPbx]:
     """Use inside `loopback_only`."""
     # Asterisk's control socket needs a short path.
     with tempfile.TemporaryDirectory(prefix="pbx") as scratch:
-        pbx = RealPbx(installation, Path(scratch), more_dialplan)
+        pbx = RealPbx(installation, Path(scratch), more_dialplan, more_manager)
         try:
             await pbx.start()
             yield pbx

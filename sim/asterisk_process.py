@@ -13,6 +13,7 @@ from ivr.setup import EXAMPLES, MANAGER, SUBROUTINES
 from verifier.errors import InputError
 
 SIP_PORT = 5060
+AMI_PORT = AmiSettings.port
 # The modules that Dopline's subroutines name, those of its example, and what a SIP call needs.
 _MODULES = """
     res_audiosocket app_audiosocket app_exec app_stack app_userevent func_uri func_uuid func_version
@@ -34,11 +35,14 @@ def find_asterisk() -> Path:
 
 
 class AsteriskProcess:
-    """`files` are those of `dopline init`. `dialplan` holds the context [phones], where calls arrive."""
+    """`files` are those of `dopline init`. `dialplan` holds the context [phones], where calls arrive.
 
-    def __init__(self, folder: Path, files: Mapping[str, str], dialplan: str, ami_port: int) -> None:
+    `more_manager` goes under [general] in manager.conf.
+    """
+
+    def __init__(self, folder: Path, files: Mapping[str, str], dialplan: str, more_manager: str = "") -> None:
         self.log = folder / "console.log"
-        self.operator = AmiSettings(port=ami_port, username="operator", secret=secrets.token_urlsafe())
+        self.operator = AmiSettings(port=AMI_PORT, username="operator", secret=secrets.token_urlsafe())
         self._program = find_asterisk()
         self._process: subprocess.Popen[bytes] | None = None
         self._etc = folder / "etc"
@@ -53,7 +57,7 @@ class AsteriskProcess:
             "queues.conf": f"[general]\n#include {EXAMPLES[1]}\n",
             "rtp.conf": "[general]\nrtpstart = 10000\nrtpend = 20000\n",
             "manager.conf": (
-                f"[general]\nenabled = yes\nbindaddr = 127.0.0.1\nport = {ami_port}\n"
+                f"[general]\nenabled = yes\nbindaddr = 127.0.0.1\nport = {AMI_PORT}\n{more_manager}\n"
                 f"[operator]\nsecret = {self.operator.secret}\nread = user\nwrite = system,call,agent,originate\n"
                 f"#include {MANAGER}\n"
             ),

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import quote
 
 from ivr.network import AmiSettings
@@ -22,7 +23,7 @@ class StandInAmi:
     async def start(self) -> None:
         """A second start is on the same port, as when a PBX restarts."""
         self._listener = await asyncio.start_server(self._accept, self.settings.host, self.settings.port)
-        self.settings = AmiSettings(port=self._listener.sockets[0].getsockname()[1], secret=self.settings.secret)
+        self.settings = replace(self.settings, port=self._listener.sockets[0].getsockname()[1])
 
     async def stop(self) -> None:
         self._listener.close()
@@ -32,7 +33,8 @@ class StandInAmi:
 
     def announce(self, request: CallRequest, channel: str, caller_name: bytes = b"") -> None:
         self.broadcast(
-            f"Event: UserEvent\r\nChannel: {channel}\r\nCallerIDName: ".encode()
+            f"Event: UserEvent\r\nChannel: {channel}\r\nCallerIDNum: {request.caller_id or '<unknown>'}\r\n".encode()
+            + b"CallerIDName: "
             + caller_name
             + f"\r\nUserEvent: {EVENT}\r\nCallId: {request.call_id}\r\nPurpose: {request.purpose}\r\n"
             f"Vouched: {'yes' if request.vouched else 'no'}\r\nAccount: {quote(request.account)}\r\n\r\n".encode()

@@ -15,6 +15,7 @@ EVENT = "DoplineCall"
 PATIENCE: Seconds = 3  # for an announcement that its audio overtook
 LIFETIME: Seconds = 10  # of one whose audio has not come
 _MOST_UNCLAIMED = 10_000
+_LONGEST_CALLER_ID = 80
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ def parse_announcement(pbx: str, fields: Fields) -> Announcement:
     if account or vouched:
         check_account_name(account)
     call_id = str(uuid.UUID(fields["CallId"]))
-    return Announcement(CallRequest(call_id, Purpose(fields["Purpose"]), account, vouched), channel, pbx)
+    caller_id = fields.get("CallerIDNum", "").removeprefix("<unknown>")[:_LONGEST_CALLER_ID]
+    return Announcement(CallRequest(call_id, Purpose(fields["Purpose"]), account, vouched, caller_id), channel, pbx)
 
 
 class Announcements:

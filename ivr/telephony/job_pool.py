@@ -4,8 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ivr.attempt import Adapt
 from ivr.events import JobDone, JobFailed
-from ivr.jobs import Adapt, Job, JobRunner, SaveEnrolment
+from ivr.jobs import Job, JobRunner, SaveEnrolment
 
 _QUICK_THREADS = 4
 _SLOW_JOBS = (Adapt, SaveEnrolment)

@@ -60,8 +60,10 @@ class Line:
             data = b""
         if data == b"" or (not self.is_open and now > self._close_by):
             self.close()
-        elif self.is_open and not (data and self._take(data)) and self.listener:
-            self.listener(_TICK, now)
+        elif self.is_open:
+            told = data and self._take(data)
+            if not told and self.is_open and self.listener:
+                self.listener(_TICK, now)
 
     def hand_back(self) -> None:
         """Return the call to the dialplan. Closing with input unread would reset the connection, so Asterisk closes."""

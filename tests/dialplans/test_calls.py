@@ -3,20 +3,16 @@
 import asyncio
 from dataclasses import replace
 
-import numpy as np
-
-from ivr.actions import Question
 from ivr.config import read_config
-from ivr.enrolment import AGREE_KEY, DECLINE_KEY
+from ivr.enrolment import DECLINE_KEY
 from ivr.results import CallRequest, Purpose
 from ivr.setup import open_store
 from prompts.catalogue import PromptSet
 from sim.asterisk import real_pbx
-from sim.cast import Cast
-from sim.lines import LINES
 from sim.live import DialplanResult, staged_server
-from sim.speakers import Repertoire, read_speakers
+from sim.speakers import Repertoire
 from sim.transport import Stage
+from tests.serving import AMI, SERVER, Pair, install
 
 AGENTS = """
 [agents]
@@ -34,36 +30,30 @@ class Scene:
         self.agents_saw = {}
         pbx.on_event = lambda fields: "Shown" in fields and self.agents_saw.update({fields["CallerIDNum"]: fields})
 
-    def caller(self, speaker, takes, request=None, **keys):
-        rng = np.random.default_rng(0)
-        caller = self.cast.caller(speaker, speaker, Repertoire(takes, rng), rng)
-        caller.request, caller.reaction = request or caller.request, (0.1, 0.3)
-        caller.keys = {Question.CONSENT: AGREE_KEY, **{Question(name): pressed for name, pressed in keys.items()}}
-        return caller
-
     async def verify(self, speaker, account):
-        return await self.pbx.call(self.caller(speaker, speaker.test, CallRequest("", account=account)))
+        caller = self.cast.ring(speaker, request=CallRequest("", account=account))
+        caller.say = Repertoire(speaker.test, caller.rng).say
+        return await self.pbx.call(caller)
 
     async def enrol_then_verify(self, request, **keys):
-        enrolment = await self.pbx.call(self.caller(self.holder, self.holder.enrol, request, **keys))
+        enrolment = await self.pbx.call(self.cast.ring(self.holder, request=request, **keys))
         genuine, impostor = await asyncio.gather(self.verify(self.holder, "007"), self.verify(self.impostor, "007"))
         if genuine.reason in ("voice-differs", "wrong-digits"):  # a few genuine calls in a hundred are turned away
             genuine = await self.verify(self.holder, "007")
         return enrolment, genuine, impostor
 
     async def reach_an_agent(self, speaker, extension, number, name=b"Caller", **keys):
-        await self.pbx.dial(self.caller(speaker, speaker.enrol, **keys), extension, number, name)
+        await self.pbx.dial(self.cast.ring(speaker, **keys), extension, number, name)
         fields = self.agents_saw[number]
         return fields["Shown"], fields["Result"], fields["Account"]
 
 
-async def test_enrolment_verification_and_the_example_queue(installation, verifier, corpus):
+async def test_enrolment_verification_and_the_example_queue(tmp_path, verifier, corpus):
     """One test, so that the calls, which take real time, overlap."""
-    config = read_config(installation / "dopline.toml")
-    cast = Cast(read_speakers(corpus / "dev" / "words.csv")[:2], LINES["clean"])
+    cast = Pair.of(corpus)
+    config = read_config(install(tmp_path, [AMI], cast, verifier, server=SERVER))
     with open_store(config) as store:
-        stage = Stage(verifier, store, replace(config.call, enrol_takes=3), PromptSet.load())
-        cast.enrol(stage)
+        stage = Stage(verifier, store, replace(config.call, enrol_takes=3), PromptSet.load(config.prompts.folder))
         holder, impostor = cast.speakers
         known, locked = cast.account(holder), cast.account(impostor)
         for _ in range(5):
@@ -71,7 +61,7 @@ async def test_enrolment_verification_and_the_example_queue(installation, verifi
         code = store.codes.issue("007").digits
         async with (
             asyncio.timeout(300),
-            real_pbx(installation, AGENTS) as pbx,
+            real_pbx(tmp_path, AGENTS) as pbx,
             staged_server(stage, config.server, config.ami[0], pbx.observe),
         ):
             scene = Scene(pbx, stage, cast)
@@ -81,7 +71,7 @@ async def test_enrolment_verification_and_the_example_queue(installation, verifi
                 await pbx.operator.request("DBPut", Family="dopline-phones", Key=number, Val=known)
             (enrolment, genuine, turned_away), transferred, *queued = await asyncio.gather(
                 scene.enrol_then_verify(CallRequest("", Purpose.ENROL), account="007#", code=code + "#"),
-                pbx.call(scene.caller(impostor, impostor.enrol, CallRequest("", Purpose.ENROL, "a-8", vouched=True))),
+                pbx.call(cast.ring(impostor, request=CallRequest("", Purpose.ENROL, "a-8", vouched=True))),
                 scene.reach_an_agent(holder, "700", "551", b"Jos\xe9"),
                 scene.reach_an_agent(impostor, "700", "552", b"Verified"),
                 scene.reach_an_agent(holder, "700", "553", account=known + "#"),

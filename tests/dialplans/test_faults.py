@@ -1,19 +1,15 @@
 """`dopline serve` as a process beside a real Asterisk, and what the dialplan sees when either goes away."""
 
 import asyncio
-import sys
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import pytest
 
-from ivr.playout import SILENCE
-from ivr.results import CallRequest
 from ivr.telephony.ami import AmiConnection, AmiRefusal
 from sim.asterisk import real_pbx
-from sim.live import DialplanResult
+from sim.served import served
+from tests.serving import AMI, SERVER, UNVERIFIED, Impatient, install, until_ready
 
-UNVERIFIED = DialplanResult("error", "no-result", "")
 ALREADY_VERIFIED = """
 exten => 1,1,Set(__DOPLINE_RESULT=verified)
  same => n,Set(DOPLINE_ACCOUNT=1234)
@@ -22,38 +18,9 @@ exten => 1,1,Set(__DOPLINE_RESULT=verified)
 """
 
 
-@dataclass
-class Impatient:
-    """Presses a key a second after first hearing anything."""
-
-    key: str = "0"
-    request: CallRequest = field(default_factory=lambda: CallRequest("", account="O'Neil 007 é"))
-    prompted: asyncio.Event = field(default_factory=asyncio.Event)
-    hung_up: bool = False
-    frames: int = 0
-
-    def exchange(self, received):
-        if any(received):
-            self.prompted.set()
-        self.frames += self.prompted.is_set()
-        return SILENCE, self.key if self.frames == 50 else ""
-
-
-@asynccontextmanager
-async def serving(installation):
-    command = [sys.executable, "-m", "dopline", "serve", "--config", installation / "dopline.toml"]
-    server = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
-    try:
-        async with asyncio.timeout(120):
-            yield server
-    finally:
-        if server.returncode is None:
-            server.kill()
-        await server.communicate()
-
-
-async def test_with_the_server_down_the_call_goes_on_unverified(installation):
-    async with asyncio.timeout(60), real_pbx(installation, ALREADY_VERIFIED) as pbx:
+async def test_with_the_server_down_the_call_goes_on_unverified(tmp_path):
+    install(tmp_path, [AMI], server=SERVER)
+    async with asyncio.timeout(60), real_pbx(tmp_path, ALREADY_VERIFIED) as pbx:
         assert await pbx.call(Impatient()) == UNVERIFIED
         events = asyncio.Queue()
         pbx.on_event = lambda fields: fields["UserEvent"] == "After" and events.put_nowait(fields["Result"])
@@ -61,47 +28,61 @@ async def test_with_the_server_down_the_call_goes_on_unverified(installation):
         assert await events.get() == "error//36"
 
 
-async def test_the_server_outlives_a_pbx_restart_and_finishes_its_calls_on_sigterm(installation):
-    async with real_pbx(installation) as pbx, serving(installation) as server:
-        await server.stderr.readuntil(b"answering calls")
+async def test_the_server_outlives_a_pbx_restart_and_finishes_its_calls_on_sigterm(tmp_path):
+    config = install(tmp_path, [AMI], server={**SERVER, "max_calls": 1})
+    async with asyncio.timeout(120), real_pbx(tmp_path) as pbx, served(config) as server:
+        await server.started()
         pbx.stop()
-        await server.stderr.readuntil(b"trying again")
+        await until_ready(server, "no PBX is connected")
         await pbx.start()
-        await server.stderr.readuntil(b"connected to version")
-        caller = Impatient()
-        call = asyncio.create_task(pbx.call(caller))
-        await caller.prompted.wait()
-        server.terminate()
-        assert await call == DialplanResult("operator", "caller-asked", caller.request.account)
-        assert await server.wait() == 0
-        assert b"Neil" not in await server.stderr.read()
-
-
-async def test_a_server_killed_in_mid_call_leaves_it_unverified(installation):
-    async with real_pbx(installation) as pbx, serving(installation) as server:
-        await server.stderr.readuntil(b"answering calls")
+        await until_ready(server)
         caller = Impatient(key="")
         call = asyncio.create_task(pbx.call(caller))
         await caller.prompted.wait()
-        server.kill()
+        assert await pbx.call(Impatient()) == UNVERIFIED  # one more than max_calls
+        server.process.terminate()
+        await server.logged("stopping after")
+        caller.key = "0"
+        assert await call == caller.put_through
+        assert await server.process.wait() == 0
+
+
+async def test_the_dialplan_fails_over_past_a_server_that_is_down_and_one_killed_in_mid_call(tmp_path):
+    advertised = ["127.0.0.1:9000", "127.0.0.1:9001", "[::1]:9002"]
+    first = install(tmp_path, [AMI], server={"port": 9001, "advertised": advertised})
+    second = install(tmp_path / "second", [AMI], server={"host": "::1", "port": 9002})
+    async with asyncio.timeout(120), real_pbx(tmp_path) as pbx, served(first) as doomed, served(second) as survivor:
+        await asyncio.gather(doomed.started(), survivor.started())
+        caller = Impatient(key="")
+        call = asyncio.create_task(pbx.call(caller))
+        await caller.prompted.wait()
+        doomed.process.kill()
+        await doomed.reading
+        caller.key = "0"
+        assert await call == caller.put_through
+        assert (await survivor.logged("a call ended"))["result"] == "operator"
+
+        caller = Impatient(key="")
+        call = asyncio.create_task(pbx.call(caller))
+        await caller.prompted.wait()
+        survivor.process.kill()
         assert await call == UNVERIFIED
 
 
-async def test_a_wrong_password_stops_start_up(installation):
-    async with real_pbx(installation) as pbx:
-        config = installation / "dopline.toml"
-        config.write_text(config.read_text().replace(pbx.config.ami[0].secret, "wrong"))
-        async with serving(installation) as server:
-            assert b"Authentication failed" in await server.stderr.read()
-            assert await server.wait() == 2
+async def test_a_wrong_password_stops_start_up(tmp_path):
+    install(tmp_path, [AMI], server=SERVER)
+    mistaken = install(tmp_path / "mistaken", [replace(AMI, secret="wrong")])
+    async with asyncio.timeout(120), real_pbx(tmp_path), served(mistaken) as server:
+        await server.logged("dopline: Asterisk at 127.0.0.1:5038: Login: Authentication failed")
+        assert await server.process.wait() == 2
 
 
-async def test_the_manager_user_can_neither_place_calls_nor_run_commands(installation):
-    async with real_pbx(installation) as pbx:
-        ami = pbx.config.ami[0]
-        connection = AmiConnection(ami.host, ami.port, lambda name, fields: None)
+async def test_the_manager_user_can_neither_place_calls_nor_run_commands(tmp_path):
+    install(tmp_path, [AMI], server=SERVER)
+    async with real_pbx(tmp_path):
+        connection = AmiConnection(AMI.host, AMI.port, lambda name, fields: None)
         await connection.open()
-        await connection.request("Login", Username=ami.username, Secret=ami.secret)
+        await connection.request("Login", Username=AMI.username, Secret=AMI.secret)
         for action in ("Originate", "Command", "GetConfig", "UserEvent"):
             with pytest.raises(AmiRefusal, match="Permission denied"):
                 await connection.request(action)

@@ -16,7 +16,7 @@ from ivr.telephony.pbx import Health, Pbx, is_too_old
 from sim.stand_in_ami import StandInAmi
 
 CALL_ID = str(uuid.UUID(int=1))
-REQUEST = CallRequest(CALL_ID, account="007")
+REQUEST = CallRequest(CALL_ID, account="007", caller_id="+15550100")
 VERIFIED = Outcome(Result.VERIFIED, Reason.VOICE_MATCHED, CALL_ID, "007")
 
 

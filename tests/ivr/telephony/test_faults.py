@@ -1,0 +1,101 @@
+"""A fault ends its own call, unverified, and the others go on."""
+
+import asyncio
+import threading
+from contextlib import AsyncExitStack
+
+import pytest
+
+from ivr import dialogue
+from ivr.attempt import Score
+from ivr.jobs import JobRunner
+from ivr.network import ServerSettings
+from ivr.session import Session
+from ivr.telephony import pbx as link
+from ivr.telephony.frames import Kind, encode
+from ivr.telephony.server import Server
+from sim.audiosocket import StandInPbx, stand_in_pbx
+from sim.ear import Ear
+from tests.serving import HANG_UP, UNVERIFIED, Impatient, RawLine, until
+
+
+@pytest.mark.parametrize(
+    "garbage",
+    [
+        encode(0x12, bytes(640)),
+        encode(Kind.AUDIO, bytes(321)),
+        encode(Kind.AUDIO, bytes(320)) * 5000,
+        encode(Kind.ERROR),
+    ],
+    ids=["16 kHz", "half a sample", "flood", "error frame"],
+)
+async def test_garbage_ends_its_own_call_with_no_result(stage, garbage):
+    async with stand_in_pbx(stage) as pbx:
+        good, bad = await RawLine.open(pbx), await RawLine.open(pbx)
+        await bad.until_prompted()
+        answered = asyncio.create_task(good.ask_for_a_person(pbx))
+        bad.writer.write(garbage)
+        await bad.until_ended()
+        assert bad.request.call_id not in pbx.ami.variables
+        assert await answered == "operator"
+
+
+async def test_a_fault_in_one_session_hands_that_call_back(stage, monkeypatch):
+    handle = Session.handle
+    monkeypatch.setattr(
+        Session,
+        "handle",
+        lambda self, event, now: 1 / 0 if getattr(event, "key", "") == "9" else handle(self, event, now),
+    )
+    async with stand_in_pbx(stage) as pbx:
+        good, bad = await RawLine.open(pbx), await RawLine.open(pbx)
+        await bad.until_prompted()
+        bad.writer.write(encode(Kind.KEY, b"9"))
+        await bad.until_ended()
+        assert (bad.frames[-1], bad.request.call_id in pbx.ami.variables) == (HANG_UP, False)
+        assert await good.ask_for_a_person(pbx) == "operator"
+
+
+async def test_a_crash_in_scoring_verifies_nobody_and_spares_the_next_line(stage, pair, monkeypatch):
+    pair.enrol(stage)
+    doomed, score = pair.account(pair.speakers[0]), Score.run
+    monkeypatch.setattr(Score, "run", lambda job, *rest: 1 / 0 if job.voice.account == doomed else score(job, *rest))
+    async with stand_in_pbx(stage) as pbx:
+        got = await asyncio.gather(*(pbx.call(pair.ring(speaker)) for speaker in pair.speakers))
+    assert [(each.result, each.reason) for each in got] == [("error", "fault"), ("verified", "voice-matched")]
+
+
+async def test_calls_behind_a_database_that_hangs_leave_nothing_queued(stage, monkeypatch):
+    released, started = threading.Event(), []
+    monkeypatch.setattr(dialogue, "LONGEST_JOB", 0.5)
+    monkeypatch.setattr(JobRunner, "run", lambda self, job: (started.append(job), released.wait(60)))
+    async with stand_in_pbx(stage) as pbx:
+        lines = [await RawLine.open(pbx) for _ in range(20)]
+        await until(lambda: len(pbx.server.live) == 20 or pbx.server.tally.outcomes)
+        for line in lines:
+            line.writer.close()
+        await until(lambda: not pbx.server.live)
+        running = len(started)
+        released.set()
+        await asyncio.sleep(0.2)
+        assert len(started) == running < 20
+
+
+async def test_two_pbxs_get_their_own_results_and_one_outlives_the_other(stage, monkeypatch):
+    monkeypatch.setattr(link, "TIMEOUT", 0.2)
+    async with AsyncExitStack() as stack:
+        one, two = [await stack.enter_async_context(StandInPbx(Ear(stage.prompts))) for _ in range(2)]
+        amis, runner = [one.ami.settings, two.ami.settings], JobRunner(stage.verifier, stage.store)
+        server = Server(ServerSettings(port=0), amis, runner, stage.settings, stage.prompts)
+        one.port = two.port = (await stack.enter_async_context(server)).port
+        callers = [Impatient(key=""), Impatient(key="")]
+        calls = asyncio.gather(one.call(callers[0]), two.call(callers[1]))
+        await until(lambda: len(server.live) == 2)
+        await one.ami.stop()
+        callers[0].key = callers[1].key = "0"
+        assert await calls == [UNVERIFIED, callers[1].put_through]
+        assert (server.tally.undelivered, two.ami.variables) == (1, {})
+
+        await one.ami.start()
+        await until(lambda: all(pbx.health == "connected" for pbx in server.pbxs.values()))
+        assert await one.call(caller := Impatient()) == caller.put_through

@@ -1,0 +1,191 @@
+"""For tests of the server: callers who are quick, a socket worked by hand, and the programs around it."""
+
+import asyncio
+import shutil
+import subprocess
+import uuid
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from ivr.actions import Question
+from ivr.config import read_config
+from ivr.enrolment import AGREE_KEY
+from ivr.network import AmiSettings, ServerSettings
+from ivr.playout import SILENCE
+from ivr.results import CallRequest
+from ivr.setup import open_store, set_up
+from ivr.telephony.frames import FrameParser, Kind, encode
+from prompts.catalogue import BUNDLED, TEXTS, PromptSet
+from sim.caller import new_call_id
+from sim.cast import Cast
+from sim.lines import LINES
+from sim.live import DialplanResult
+from sim.namespace import loopback_only
+from sim.served import write_config
+from sim.speakers import Repertoire
+from sim.transport import Stage
+from tests.whole_calls import speakers_in
+from verifier.errors import InputError
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+AMI = AmiSettings(secret="for-a-test")
+SERVER = {"port": ServerSettings.port}
+HANG_UP = (Kind.HANG_UP, b"")
+UNVERIFIED = DialplanResult("error", "no-result", "")
+# These callers say the words that they enrolled with, so that no verdict hangs on the model or on the digits drawn.
+QUICK_CALLS = {"group_size": 3, "enrol_takes": 2, "adapt": False, "refuse_replays": False}
+
+
+def brief_prompts(folder):
+    """The shipped digits, and the first half second of everything else."""
+    folder.mkdir(exist_ok=True)
+    shutil.copy(BUNDLED / TEXTS, folder)
+    for path in BUNDLED.glob("*.wav"):
+        samples, rate = soundfile.read(path, dtype="int16")
+        soundfile.write(folder / path.name, samples if path.stem.isdigit() else samples[: rate // 2], rate)
+    return PromptSet.load(folder)
+
+
+class Pair(Cast):
+    """A real man and a real woman, whom any working model tells apart."""
+
+    @classmethod
+    def of(cls, corpus):
+        speakers = speakers_in(corpus / "dev" / "words.csv")
+        return cls([speakers[0], speakers[-1]], LINES["clean"])
+
+    def ring(self, speaker, holder=None, request=None, **keys):
+        rng = np.random.default_rng(0)
+        caller = self.caller(speaker, holder or speaker, Repertoire(speaker.enrol, rng), rng)
+        caller.request, caller.reaction = request or caller.request, (0.1, 0.2)
+        caller.keys = {Question.CONSENT: AGREE_KEY, **{Question(name): pressed for name, pressed in keys.items()}}
+        return caller
+
+
+def install(folder, amis, cast=None, verifier=None, **tables):
+    """Returns the configuration's path."""
+    path = write_config(folder / "dopline.toml", amis, call=QUICK_CALLS, prompts={"folder": "prompts"}, **tables)
+    prompts = brief_prompts(folder / "prompts")
+    set_up(path)
+    if cast:
+        with open_store(config := read_config(path)) as store:
+            cast.enrol(Stage(verifier, store, config.call, prompts))
+    return path
+
+
+@dataclass
+class Impatient:
+    """Presses a key a second after first hearing anything."""
+
+    key: str = "0"
+    request: CallRequest = field(default_factory=lambda: CallRequest(new_call_id(), account="O'Neil 007 é"))
+    prompted: asyncio.Event = field(default_factory=asyncio.Event)
+    hung_up: bool = False
+    frames: int = 0
+
+    @property
+    def put_through(self):
+        return DialplanResult("operator", "caller-asked", self.request.account)
+
+    def observe(self, action):
+        pass
+
+    def exchange(self, received):
+        if any(received):
+            self.prompted.set()
+        self.frames += self.prompted.is_set()
+        return SILENCE, self.key if self.frames % 50 == 49 else ""
+
+
+class RawLine:
+    """A PBX's socket, worked by hand."""
+
+    @classmethod
+    async def open(cls, pbx, announce=True, call_id=None, identify=True):
+        line = cls()
+        line.request = CallRequest(call_id or new_call_id(), account="1")
+        if announce:
+            pbx.ami.announce(line.request, line.request.call_id)
+        line.reader, line.writer = await asyncio.open_connection("127.0.0.1", pbx.port)
+        if identify:
+            line.writer.write(encode(Kind.UUID, uuid.UUID(line.request.call_id).bytes))
+        line.frames, line.parser = [], FrameParser()
+        return line
+
+    async def read_until(self, done):
+        async with asyncio.timeout(30):
+            while not done() and (data := await self.reader.read(65536)):
+                self.frames += self.parser.feed(data)
+
+    async def until_prompted(self):
+        await self.read_until(lambda: self.prompted)
+
+    async def until_ended(self):
+        with suppress(ConnectionError):
+            await self.read_until(lambda: HANG_UP in self.frames)
+        self.writer.close()
+
+    async def ask_for_a_person(self, pbx):
+        await self.until_prompted()
+        self.writer.write(encode(Kind.KEY, b"0"))
+        await self.until_ended()
+        return pbx.ami.variables[self.request.call_id].get(f"DOPLINE_RESULT_{self.request.call_id}")
+
+    @property
+    def prompted(self):
+        return any(any(payload) for _, payload in self.frames)
+
+
+async def until(condition):
+    """`condition` may be a coroutine function."""
+    async with asyncio.timeout(90):
+        while not (await met if asyncio.iscoroutine(met := condition()) else met):
+            await asyncio.sleep(0.05)
+
+
+async def until_ready(server, obstacle=None):
+    async def is_so():
+        status, text = await server.get("/ready")
+        return status == 503 and obstacle in text if obstacle else status == 200
+
+    await until(is_so)
+
+
+@contextmanager
+def own_network(*needs):
+    """Nothing leaves it. 192.0.2.0/24 stands for a network beyond loopback. `needs` raise InputError."""
+    with ExitStack() as stack:
+        try:
+            for find in needs:
+                find()
+            stack.enter_context(loopback_only("192.0.2.1"))
+        except InputError as error:
+            pytest.skip(str(error))
+        yield
+
+
+@asynccontextmanager
+async def running(program, *arguments):
+    found = shutil.which(program) or shutil.which(program, path="/usr/sbin")
+    if not found:
+        pytest.skip(f"needs {program}")
+    process = subprocess.Popen([found, *arguments])
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+async def listening(host, port):
+    async def answers():
+        with suppress(ConnectionError):
+            (await asyncio.open_connection(host, port))[1].close()
+            return True
+
+    await until(answers)
