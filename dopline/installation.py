@@ -6,13 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from ivr.config import CONFIG_NAME, read_config
+from ivr.config import CONFIG_NAME, Config, read_config
 from ivr.recordings import Verdict, enrol_recordings, verify_recording
 from ivr.setup import open_store, set_up
 from ivr.store import Standing, check_account_name
 from verifier.answer import Take
 from verifier.engine import Verifier
 from verifier.errors import InputError
+
+
+def load_verifier(config: Config) -> Verifier:
+    return Verifier.load(config.verifier.model, config.verifier.system)
 
 
 class Installation:
@@ -30,7 +34,7 @@ class Installation:
 
     @cached_property
     def verifier(self) -> Verifier:
-        return Verifier.load(self.config.verifier.model, self.config.verifier.system)
+        return load_verifier(self.config)
 
     def enrol(self, account: str, takes: Sequence[Take], *, consent: str = "", replace: bool = False) -> None:
         """`consent` is the wording that the speaker agreed to. An enrolled account needs `replace`.

@@ -7,7 +7,6 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from ivr.attempt import Adapt, Score  # noqa: F401 SHIM
 from ivr.echo import LONGEST_DELAY, remove_echo
 from ivr.events import JobDone, JobFailed
 from ivr.results import Reason, Result

@@ -11,7 +11,6 @@ from verifier.answer import Answer, Take
 from verifier.decision import FEWEST_DIGITS, OperatingPoint
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import Verifier
-from verifier.errors import InputError
 from verifier.fingerprints import speckles
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,5 @@ def submit_enrolment(
 
 
 def approve_enrolment(verifier: Verifier, store: Store, account: str, held_id: str) -> None:
-    if (found := store.held.get(account)) is None:
-        raise InputError(f"account {account!r} has no enrolment waiting")
-    held, takes = found
+    held, takes = store.held.require(account)
     store.held.approve(account, held_id, new_voice(verifier, takes, held.consent)[0])

@@ -30,10 +30,12 @@ _ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "g
 
 
 @contextmanager
-def scratch_stage(verifier: Verifier, settings: CallSettings, lockouts: bool = True) -> Iterator[Stage]:
+def scratch_stage(
+    verifier: Verifier, settings: CallSettings, lockouts: bool = True, rules: Rules | None = None
+) -> Iterator[Stage]:
     with (
         TemporaryDirectory(prefix="dopline-") as folder,
-        Store.scratch(Path(folder), Rules() if lockouts else _LENIENT) as store,
+        Store.scratch(Path(folder), rules if lockouts else _LENIENT) as store,
     ):
         yield Stage(verifier, store, settings, PromptSet.load())
 

@@ -6,6 +6,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from dopline.options import add_model, add_noise, add_system, between
+from sim.abuse import SCENARIOS, run_scenario
 from sim.adaptation import IMPOSTOR_RUN, compare_adaptation
 from sim.cast import Cast
 from sim.lines import LINES
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ROUNDS",
         help="compare adaptation on and off",
     )
+    add("--scenario", choices=["all", *SCENARIOS], help="attack the scratch server, and count what is stopped")
     add_model(parser)
     add_system(parser)
     add("--seed", type=between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
@@ -41,20 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.adaptation and args.via != "memory":
-        raise InputError("--adaptation runs in memory only; leave out --via")
+    if (args.adaptation or args.scenario) and args.via != "memory":
+        raise InputError("--adaptation and --scenario run in memory only; leave out --via")
     if args.noise and not LINES[args.line].signal_to_noise:
         raise InputError(f"the {args.line} line has no noise; choose another --line, or leave out --noise")
     cast = Cast(read_speakers(args.words), LINES[args.line], read_noises(args.noise) if args.noise else (), args.echo)
     verifier = Verifier.load(args.model, args.system)
     with threadpool_limits(1):
-        if args.adaptation:
+        if args.scenario:
+            names = SCENARIOS if args.scenario == "all" else [args.scenario]
+            summary: dict[str, Any] = {name: run_scenario(name, cast, verifier, args.seed) for name in names}
+        elif args.adaptation:
             summary = compare_adaptation(cast, verifier, args.adaptation, args.seed)
         else:
             summary = Simulation(cast, args.calls, args.seed, not args.no_reuse).run(
                 verifier, args.via, args.concurrent
             )
-    describe = _describe_adaptation if args.adaptation else _describe_calls
+    describe = _describe_scenarios if args.scenario else _describe_adaptation if args.adaptation else _describe_calls
     print(json.dumps(summary) if args.json else "\n".join(describe(summary)))
     return 0
 
@@ -76,6 +81,14 @@ def _describe_calls(summary: dict[str, Any]) -> list[str]:
     lines.append(f"{'dropped':<14}{summary['dropped']}")
     lines.append(f"{'late frames':<14}{summary['late_frames_pct']:g}%")
     lines.append(f"{'at once':<14}{summary['peak_concurrent']}")
+    return lines
+
+
+def _describe_scenarios(summary: dict[str, Any]) -> list[str]:
+    lines = []
+    for name, findings in summary.items():
+        lines.append(f"{name}: {SCENARIOS[name].__doc__}")
+        lines += [f"{cases['count']:>6} of {cases['of']:<4}{finding}" for finding, cases in findings.items()]
     return lines
 
 

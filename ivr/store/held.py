@@ -64,6 +64,11 @@ class HeldEnrolments:
             return None
         return _describe(owner, row), unpack_takes(owner.open(row["sealed_speech"], "held enrolment", row["id"]))
 
+    def require(self, account: str) -> tuple[HeldEnrolment, list[Take]]:
+        if (found := self.get(account)) is None:
+            raise InputError(f"account {account!r} has no enrolment waiting")
+        return found
+
     def approve(self, account: str, held_id: str, voice: NewVoice) -> None:
         """`held_id` is that of the enrolment which the operator reviewed, so a later one cannot slip through."""
         with self._database.writing() as connection:

@@ -21,8 +21,6 @@ from ivr.store.schema import store_keys
 from ivr.store.voices import Voices
 from ivr.store.watchlist import Watchlist
 
-MAX_FAILURES = 5  # SHIM
-
 
 class Store:
     """Opening a store upgrades its tables, or with `create` makes them. `actor` is who the audit trail says acted."""
@@ -36,7 +34,6 @@ class Store:
         clock: Callable[[], float] = time.time,
         create: bool = True,
     ) -> None:
-        rules = Rules(rules) if isinstance(rules, int) else rules  # SHIM
         self.database = database = Database(url, key, rules or Rules(), actor, clock, create)
         self.accounts = Accounts(database)
         self.attempts = Attempts(database)
@@ -48,7 +45,6 @@ class Store:
         self.voices = Voices(database)
         self.held = HeldEnrolments(database, self.voices)
         self.purge = Expiry(database).purge
-        self.calls.purge = self.purge  # SHIM
 
     @classmethod
     def scratch(cls, folder: Path, rules: Rules | None = None) -> Self:

@@ -131,6 +131,11 @@ class Voices:
             owner = self._database.require(connection, account)
             return _read_speech(connection, owner) if owner.row["enrolment_id"] else ([], [])
 
+    def stored_voiceprint(self, account: str) -> bytes:
+        """Empty if there is none."""
+        with self._database.reading() as connection:
+            return read_part(connection, self._database.require(connection, account), "voiceprint")
+
     def consent(self, account: str) -> Consent | None:
         with self._database.reading() as connection:
             stored = read_part(connection, self._database.require(connection, account), "consent")

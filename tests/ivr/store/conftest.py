@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from ivr.store import Consent, Store
+from ivr.store import CallRecord, Consent, NewVoice, Rules, Store, Traces
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
+from tests.postgres import running_postgres
 from verifier.answer import Take
 from verifier.audio import from_pcm
-from verifier.derived import Voiceprint
+from verifier.derived import Evidence, Voiceprint
+from verifier.engine import UnusableTake
+from verifier.fingerprints import Fingerprint
 
 
 class TallyModel:
@@ -19,34 +22,54 @@ class TallyModel:
     def __init__(self, model_id="tally-1"):
         self.model_id = model_id
         self.builds = 0
+        self.mishears = ()
         self.while_building = lambda: None
 
     def enrol(self, takes, adaptations=()):
         self.builds += 1
         self.while_building()
+        for number, take in enumerate(takes, 1):
+            if take.digits in self.mishears:
+                raise UnusableTake(number, "misheard")
         digits = [int(digit) for take in [*takes, *adaptations] for digit in take.digits]
         return Voiceprint(self.model_id, {"digits": np.array(digits)})
+
+    def adapt(self, voiceprint, takes):
+        return self.enrol([Take(None, "".join(map(str, voiceprint.arrays["digits"])))], takes)
+
+    def voiceprint_from(self, evidence):
+        return Voiceprint(self.model_id, evidence.arrays)
 
 
 class Bench:
     consent = Consent("I agree to a voiceprint being kept.", "keypad", datetime(2027, 1, 2, tzinfo=UTC))
 
-    def __init__(self, folder):
+    def __init__(self, folder, url=None):
         self.path = folder / "store.db"
+        self.url = url or sqlite_url(self.path)
         self.key = Key()
         self.now = 1_800_000_000.0
         self.model = TallyModel()
         self.store = self.open()
 
-    def open(self, key=None):
-        return Store(sqlite_url(self.path), key or self.key, clock=lambda: self.now)
+    def open(self, key=None, **rules):
+        return Store(self.url, key or self.key, Rules(**rules), clock=lambda: self.now)
 
     def take(self, digits):
         return Take(from_pcm(np.random.default_rng(int(digits)).bytes(8000)), digits)
 
+    def voice(self, *digits):
+        takes = [self.take(each) for each in digits]
+        return NewVoice(takes, self.model.enrol(takes), [Fingerprint("0", bytes(400))], self.consent)
+
     def enrol(self, account, digits="0123456789", code=None):
-        self.store.voices.enrol(account, [self.take(digits)], self.model, self.consent, code)
+        self.store.voices.enrol(account, self.voice(digits), code)
         return self.store.voices.load(account, self.model)
+
+    def call(self, call_id, account, store=None, **traces):
+        evidence = Evidence(self.model.model_id, {"sums": np.arange(4000.0)})
+        call = CallRecord(call_id, account, "verify", "verified", "voice-matched", {"heard": "918273"}, evidence)
+        (store or self.store).calls.record(call, Traces(**traces))
 
     def built_from(self, account):
         return "".join(map(str, self.store.voices.load(account, self.model).voiceprint.arrays["digits"]))
@@ -59,9 +82,15 @@ class Bench:
         return b"".join(path.read_bytes() for path in self.path.parent.iterdir())
 
 
-@pytest.fixture
-def bench(tmp_path):
-    bench = Bench(tmp_path)
+@pytest.fixture(scope="package")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def bench(request, tmp_path):
+    bench = Bench(tmp_path, request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None)
     yield bench
     bench.store.close()
 

@@ -19,12 +19,13 @@ def test_the_migrations_build_the_schema(bench):
     config = Config()
     config.set_main_option("script_location", "ivr.store:migrations")
     assert ScriptDirectory.from_config(config).get_heads() == [REVISION]
-    engine = connect(sqlite_url(bench.path))
+    engine = connect(bench.url)
     with engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
     engine.dispose()
 
 
+@pytest.mark.parametrize("bench", ["sqlite"], indirect=True)
 def test_a_later_format_is_refused(bench):
     bench.sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StoreError, match="later release"):
@@ -39,6 +40,7 @@ def test_another_kind_of_file_is_named_and_left_alone(tmp_path):
     assert path.read_text() == "not a database " * 100
 
 
+@pytest.mark.parametrize("bench", ["sqlite"], indirect=True)
 def test_speech_can_be_read_by_following_the_manual(bench):
     """Pins the format in docs/storage.md without using the store's code."""
 
@@ -52,6 +54,7 @@ def test_speech_can_be_read_by_following_the_manual(bench):
     installation_key = bytes(range(32))
     bench.store.close()
     bench.path = bench.path.with_name("known-key.db")
+    bench.url = sqlite_url(bench.path)
     bench.store = bench.open(Key(installation_key))
     bench.enrol("007", "047")
 

@@ -58,7 +58,7 @@ def test_of_parallel_enrolments_with_one_code_one_is_saved(bench, store):
 
     def enrol(server):
         try:
-            server.voices.enrol("1", [bench.take("1")], bench.model, bench.consent, code)
+            server.voices.enrol("1", bench.voice("1"), code)
         except CodeSpent:
             return False
         return True
@@ -86,3 +86,50 @@ def test_unknown_and_unenrolled_accounts_have_no_attempts(store):
     store.codes.issue("1")
     assert {store.attempts.begin("1"), store.attempts.begin("2")} == {Standing.NOT_ENROLLED}
     assert len(store.accounts.all()) == 1
+
+
+def test_each_failure_after_a_lock_doubles_it_on_every_server(bench, store):
+    bench.enrol("1")
+    for _ in range(4):
+        store.attempts.begin("1")
+    for minutes in (15, 30, 60, 120):
+        assert from_many_servers(bench, lambda server: server.attempts.begin("1"), 4).count(Standing.OPEN) == 1
+        bench.now += 60 * minutes - 1
+        assert store.attempts.begin("1") is Standing.LOCKED
+        assert store.accounts.get("1").locked_until.timestamp() == bench.now + 1
+        bench.now += 1
+    store.attempts.unlock("1")
+    assert [store.attempts.begin("1") for _ in range(6)] == [Standing.OPEN] * 5 + [Standing.LOCKED]
+
+
+def test_a_failing_caller_id_is_slowed_alone_and_is_forgiven(bench, store):
+    for number in range(10):
+        assert store.guesses.wait("555") == 0
+        bench.call(f"call-{number}", "unknown", failed_guesses=1, caller_id="555")
+    assert (store.guesses.wait("555"), store.guesses.wait("556"), store.guesses.wait()) == (5, 0, 0)
+    bench.now += 3600
+    store.purge()
+    assert (store.guesses.wait("555"), store.guesses.in_last_hour()) == (0, 0)
+
+
+def test_forged_caller_ids_raise_an_alert_and_slow_everyone_but_not_for_long(bench, store, caplog):
+    numbers = iter(range(8))
+    from_many_servers(
+        bench, lambda server: bench.call(n := str(next(numbers)), None, server, failed_guesses=25, caller_id=n), 8
+    )
+    assert (store.guesses.in_last_hour(), store.guesses.wait("new")) == (200, 5)
+    assert [entry.action for entry in store.audit.entries()].count("alert") == 1
+    assert "200 failed guesses" in caplog.text
+    bench.call("flood", None, failed_guesses=100_000)
+    assert store.guesses.wait("new") == 15
+
+
+def test_a_decoy_is_another_enrolled_account_and_always_the_same(bench, store):
+    bench.enrol("1")
+    store.codes.issue("unenrolled")
+    assert (store.voices.decoy("1"), store.voices.decoy("unknown")) == (None, "1")
+    bench.enrol("2")
+    assert (store.voices.decoy("1"), store.voices.decoy("2")) == ("2", "1")
+    decoys = [store.voices.decoy(f"9{number}") for number in range(10)]
+    assert set(decoys) <= {"1", "2"}
+    assert decoys == [store.voices.decoy(f"9{number}") for number in range(10)]

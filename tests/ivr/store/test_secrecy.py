@@ -3,30 +3,27 @@ import stat
 import numpy as np
 import pytest
 
-from ivr.store import CallRecord, StoreError
+from ivr.store import StoreError
 from ivr.store.keys import Key
 from verifier.audio import to_pcm
-from verifier.derived import Evidence
 from verifier.errors import InputError
 
 ACCOUNT = "4929-1111-2222"
-EVIDENCE = Evidence("tally-1", {"sums": np.arange(4000.0)})
 DAY = 86400
-
-
-def record(store, call_id, account=ACCOUNT):
-    store.calls.record(
-        CallRecord(call_id, account, "verify", "verified", "voice-matched", {"heard": "918273"}, EVIDENCE)
-    )
+pytestmark = pytest.mark.parametrize("bench", ["sqlite"], indirect=True)  # these look inside its files
 
 
 def test_the_files_hold_nothing_in_the_clear_and_are_private(bench, store):
     store.voices.adapt(bench.enrol(ACCOUNT, "047"), [bench.take("5")], bench.model)
     code = store.codes.issue(ACCOUNT).digits
-    record(store, "call-1")
-    record(store, "call-2", "mistyped-4929")
-    speech = [to_pcm(bench.take(digits).samples)[100:116] for digits in ("047", "5")]
-    texts = [ACCOUNT, "mistyped", code, bench.consent.wording, '"heard"', "tally-1", "NUMPY"]
+    bench.call("call-1", ACCOUNT)
+    with bench.open(audio_days=1) as keeping:
+        bench.call("call-3", ACCOUNT, keeping, audio=[bench.take("6")], failed_guesses=1, caller_id="5550123987")
+    store.held.hold(ACCOUNT, bench.voice("7"), "voice-differs")
+    store.watchlist.mark("call-1", "fraud")
+    bench.call("call-2", "mistyped-4929")
+    speech = [to_pcm(bench.take(digits).samples)[100:116] for digits in ("047", "5", "6", "7")]
+    texts = [ACCOUNT, "mistyped", code, bench.consent.wording, '"heard"', "NUMPY", "5550123987"]
     on_disk = bench.bytes_on_disk()
     assert b"voice-matched" in on_disk
     assert [secret for secret in [*speech, *map(str.encode, texts)] if secret in on_disk] == []
@@ -94,15 +91,23 @@ def test_a_wrong_key_opens_nothing_and_harms_nothing(bench):
 
 def test_erasure_destroys_the_key_and_keeps_a_nameless_trail(bench, store):
     voice = bench.enrol(ACCOUNT)
-    record(store, "call-1")
+    bench.call("call-1", ACCOUNT)
+    store.watchlist.mark("call-1", "fraud")
+    store.held.hold(ACCOUNT, bench.voice("7"), "voice-differs")
     account_id, wrapped_key, digest = bench.sql("SELECT id, wrapped_key, name_digest FROM accounts")[0]
     bench.enrol("other", "22")
     assert wrapped_key in bench.bytes_on_disk()
     store.accounts.erase(ACCOUNT)
     assert wrapped_key not in bench.bytes_on_disk()
     assert digest.encode() not in bench.bytes_on_disk()
-    assert bench.sql("SELECT count(*) FROM calls") == [(0,)]
-    assert [entry.action for entry in store.accounts.audit_trail(account_id)] == ["enrolment-saved", "verify", "erased"]
+    assert [bench.sql(f"SELECT * FROM {table}") for table in ("calls", "watchlist", "held_enrolments")] == [[]] * 3
+    assert [entry.action for entry in store.audit.entries(account_id)] == [
+        "enrolment-saved",
+        "verify",
+        "marked-fraud",
+        "enrolment-held",
+        "erased",
+    ]
     assert not store.attempts.succeed(voice)
     assert bench.built_from("other") == "22"
     with pytest.raises(InputError, match="no account"):
@@ -111,23 +116,23 @@ def test_erasure_destroys_the_key_and_keeps_a_nameless_trail(bench, store):
 
 def test_a_call_is_kept_for_30_days_and_then_leaves_the_disk(bench, store):
     bench.enrol(ACCOUNT)
-    record(store, "old")
+    bench.call("old", ACCOUNT)
     sealed = bench.sql("SELECT sealed_evidence FROM calls")[0][0]
     pieces = [sealed[start : start + 16] for start in range(0, len(sealed) - 16, 1000)]
     bench.now += 30 * DAY - 1
-    record(store, "new")
-    assert store.calls.purge() == 0
+    bench.call("new", ACCOUNT)
+    assert store.purge() == 0
     new, old = store.calls.of(ACCOUNT)
     assert (new.call_id, old.call_id, old.details) == ("new", "old", {"heard": "918273"})
-    np.testing.assert_array_equal(old.evidence.arrays["sums"], EVIDENCE.arrays["sums"])
+    np.testing.assert_array_equal(old.evidence.arrays["sums"], np.arange(4000.0))
     bench.now += 1
-    assert store.calls.purge() == 1
+    assert store.purge() == 1
     on_disk = bench.bytes_on_disk()
     assert not any(piece in on_disk for piece in pieces)
 
 
 def test_nothing_is_kept_of_a_voice_without_consent(bench, store):
     store.codes.issue(ACCOUNT)
-    record(store, "unenrolled")
-    record(store, "unknown", "9")
+    bench.call("unenrolled", ACCOUNT)
+    bench.call("unknown", "9")
     assert bench.sql("SELECT sealed_details, sealed_evidence FROM calls") == [(None, None)] * 2

@@ -40,11 +40,34 @@ def test_a_new_model_rebuilds_the_voiceprint_once(bench, store):
     assert (bench.built_from("1"), bench.model.builds) == ("123", 1)
 
 
+def test_a_new_model_that_mishears_a_take_still_rebuilds_the_voiceprint(bench, store):
+    store.voices.enrol("1", bench.voice("1", "2", "3"))
+    bench.model.model_id, bench.model.mishears = "tally-2", ["2"]
+    assert bench.built_from("1") == "13"
+    assert len(store.voices.speech("1")[0]) == 3
+
+
+def test_a_held_enrolment_changes_nothing_until_that_very_one_is_approved(bench, store):
+    bench.enrol("1", "11")
+    code = store.codes.issue("1").digits
+    store.held.hold("1", bench.voice("22"), "voice-differs", code)
+    (reviewed,) = store.held.all()
+    assert (bench.built_from("1"), store.codes.check("1", code)) == ("11", False)
+    store.held.hold("1", bench.voice("33"), "watchlisted")
+    with pytest.raises(InputError, match="no enrolment"):
+        store.held.approve("1", reviewed.id, bench.voice("22"))
+    held, (take,) = store.held.require("1")
+    assert (held.cause, held.consent, take.digits) == ("watchlisted", bench.consent, "33")
+    store.held.approve("1", held.id, bench.voice("33"))
+    assert (bench.built_from("1"), store.held.all()) == ("33", [])
+
+
 def test_adaptation_keeps_the_newest_words_and_can_be_dropped(bench, store):
     voice = bench.enrol("1", "0")
     for digit in "1234567":
         store.voices.adapt(voice, [bench.take(digit * 6)], bench.model)
-    assert bench.built_from("1") == "0" + "".join(digit * 6 for digit in "34567")
+    assert bench.built_from("1") == "0" + "".join(digit * 6 for digit in "1234567")
+    assert [take.digits for take in store.voices.speech("1")[1]] == [digit * 6 for digit in "34567"]
     store.voices.revert("1")
     assert bench.built_from("1") == "0"
 

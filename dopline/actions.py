@@ -1,0 +1,70 @@
+"""What the commands that act on a store share: each has actions, and each action has a report."""
+
+import argparse
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from dopline.options import add_config, add_json
+from verifier.errors import InputError
+
+Report = tuple[Any, str]  # for --json, and for people
+
+
+class Actions:
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self._subparsers = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def add(self, name: str, action: Callable[..., Report], summary: str, *operands: str) -> argparse.ArgumentParser:
+        parser = self._subparsers.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(action=action)
+        for operand in operands:
+            parser.add_argument(operand, metavar=operand.upper(), type=Path if operand == "file" else str)
+        add_config(parser)
+        add_json(parser)
+        return parser
+
+
+def run_on_store(args: argparse.Namespace) -> int:
+    from ivr.config import read_config
+    from ivr.setup import open_store
+
+    with open_store(read_config(args.config)) as store:
+        return show(args.action(store, args), args)
+
+
+def show(report: Report, args: argparse.Namespace) -> int:
+    print(json.dumps(report[0], default=cell) if args.json else report[1])
+    return 0
+
+
+def save_privately(path: Path, data: bytes) -> Report:
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise InputError(f"{path}: exists already; name a new file") from None
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+    return {"file": path}, f"Wrote {path}. It is not encrypted."
+
+
+def cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    return f"{value:.1f}" if isinstance(value, float) else "-" if value in (None, "") else str(value)
+
+
+def facts(values: Mapping[str, Any]) -> str:
+    """The plain values, one a line."""
+    return "\n".join(f"{name:18}{cell(value)}" for name, value in values.items() if not isinstance(value, list | dict))
+
+
+def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
+    if not rows:
+        return ""
+    lines = [[name.upper() for name in columns], *([cell(row[name]) for name in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from dopline.actions import Actions, Report, run_on_store, table
+
+if TYPE_CHECKING:
+    from ivr.store import Store
+
+run = run_on_store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = Actions(parser).add
+    add("list", _list, "list the calls whose voices are watched; `dopline calls mark CALL fraud` adds one")
+    add("remove", _remove, "stop watching for a call's voice", "call")
+
+
+def _list(store: Store, args: argparse.Namespace) -> Report:
+    from dopline.installation import load_verifier
+    from ivr.config import read_config
+
+    model_id = load_verifier(read_config(args.config)).model_id
+    entries = [{**vars(entry), "active": entry.model_id == model_id} for entry in store.watchlist.all()]
+    return entries, table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
+
+
+def _remove(store: Store, args: argparse.Namespace) -> Report:
+    store.watchlist.remove(args.call)
+    return {"call_id": args.call, "watched": False}, f"The voice of call {args.call} is no longer watched."

@@ -1,0 +1,88 @@
+"""A full disk, a database that goes away, and many accounts."""
+
+import os
+from contextlib import suppress
+
+import pytest
+from sqlalchemy import Engine, event, insert
+
+from ivr.store import Standing, StoreError
+from ivr.store.schema import accounts
+
+
+def only(database):
+    return pytest.mark.parametrize("bench", [database], indirect=True)
+
+
+@only("sqlite")
+def test_a_full_disk_loses_nothing_and_the_store_recovers(bench, store):
+    bench.enrol("1", "11")
+    code = store.codes.issue("1").digits
+    engine = store.database.engine
+
+    def leave_no_room(connection, *_):
+        connection.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the file's present size
+
+    event.listen(engine, "checkout", leave_no_room)
+    for act in (lambda: store.voices.enrol("1", bench.voice(*"23456789"), code), lambda: bench.call("call", "1")):
+        with pytest.raises(StoreError, match="disk is full"):
+            act()
+    assert bench.built_from("1") == "11"
+    event.remove(engine, "checkout", leave_no_room)
+    engine.dispose()
+    bench.enrol("1", "22", code)
+    assert (bench.built_from("1"), bench.sql("PRAGMA integrity_check")) == ("22", [("ok",)])
+
+
+@only("postgres")
+def test_the_database_can_crash_and_come_back(bench, store, postgres):
+    voice = bench.enrol("1", "11")
+    for _ in range(5):
+        store.attempts.begin("1")
+    postgres.stop()
+    try:
+        for act in (store.ping, lambda: store.attempts.begin("1"), lambda: store.attempts.succeed(voice)):
+            with pytest.raises(StoreError):
+                act()
+    finally:
+        postgres.start()
+    assert (bench.built_from("1"), store.attempts.begin("1")) == ("11", Standing.LOCKED)
+
+
+@only("sqlite")
+def test_start_up_and_a_call_take_as_many_steps_with_100_000_accounts_as_with_ten(bench, store):
+    """SQLite's own count of its steps, unlike a clock, does not depend on the machine."""
+
+    def steps(call_id):
+        counted = []
+
+        def count(connection, *_):
+            connection.set_progress_handler(lambda: counted.append(1), 1)
+
+        event.listen(Engine, "checkout", count)
+        try:
+            with bench.open() as server:
+                server.purge()
+                server.guesses.wait("555")
+                server.attempts.begin("0")
+                server.calls.fingerprints("0")
+                server.watchlist.voiceprints(bench.model)
+                voice = server.voices.load("0", bench.model)
+                server.attempts.succeed(voice)
+                bench.call(call_id, "0", server, failed_guesses=1)
+                server.voices.adapt(voice, [bench.take("1")], bench.model)
+                with suppress(StoreError):  # the filler's keys do not open
+                    server.voices.decoy("unknown")
+        finally:
+            event.remove(Engine, "checkout", count)
+        return len(counted)
+
+    for number in range(10):
+        bench.enrol(str(number))
+    with_ten = steps("first")
+    filler = {"wrapped_key": b"", "sealed_name": b"", "enrolment_id": "", "voice_revision": 0, "failures": 0}
+    rows = [{"id": str(number), "name_digest": os.urandom(32).hex()} for number in range(100_000)]
+    with store.database.writing() as connection:
+        connection.execute(insert(accounts).values(created_at=0, used_at=bench.now, **filler), rows)
+    assert with_ten > 500
+    assert steps("second") < 1.2 * with_ten

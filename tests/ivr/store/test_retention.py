@@ -1,0 +1,90 @@
+"""What is kept, and for how long."""
+
+import pytest
+from sqlalchemy import text
+
+from ivr.store import StoreError
+from ivr.store.rules import DAY
+from verifier.errors import InputError
+from verifier.fingerprints import Fingerprint
+
+
+def test_audio_is_kept_only_when_asked_and_only_for_its_days(bench, store):
+    bench.enrol("1")
+    bench.call("default", "1", audio=[bench.take("5")])
+    with bench.open(audio_days=2) as keeping:
+        bench.call("kept", "1", keeping, audio=[bench.take("5")])
+        bench.call("unknown", "2", keeping, audio=[bench.take("5")])
+    assert [len(store.calls.audio(call)) for call in ("default", "kept", "unknown")] == [0, 1, 0]
+    bench.now += 2 * DAY
+    store.purge()
+    with store.database.reading() as connection:
+        assert connection.scalar(text("SELECT count(*) FROM call_audio")) == 0
+    assert store.calls.get("kept").details
+
+
+def test_an_account_unused_for_three_years_is_erased(bench, store):
+    voice, _, _ = (bench.enrol(name) for name in ("used", "unused", "invited"))
+    unused_id = store.accounts.get("unused").id
+    bench.now += 1095 * DAY
+    store.attempts.succeed(voice)
+    store.attempts.begin("unused")  # anyone can fail, so that is no use
+    store.purge()
+    assert len(store.accounts.all()) == 3
+    bench.now += DAY
+    store.codes.issue("invited")
+    store.purge()
+    assert [account.name for account in store.accounts.all()] == ["invited", "used"]
+    assert store.audit.entries(unused_id)[-1].action == "expired"
+
+
+def test_a_held_enrolment_is_dropped_after_30_days(bench, store):
+    store.held.hold("1", bench.voice("1"), "watchlisted")
+    bench.now += 30 * DAY
+    store.purge()
+    assert store.held.all() == []
+
+
+def test_fingerprints_come_from_the_enrolment_and_that_accounts_recent_calls(bench, store):
+    for account in "12":
+        bench.enrol(account)
+        bench.call(f"call-{account}", account, fingerprints=[Fingerprint(account, bytes(400))])
+    assert [each.digit for each in store.calls.fingerprints("1")] == ["0", "1"]
+    bench.now += 30 * DAY
+    store.purge()
+    assert [each.digit for each in store.calls.fingerprints("1")] == ["0"]
+
+
+def test_a_watched_voice_outlives_its_call_and_every_server_knows_it(bench, store):
+    bench.enrol("1")
+    bench.call("fraud", "1")
+    bench.call("nameless", "2")
+    with bench.open() as other:
+        assert other.watchlist.voiceprints(bench.model) == {}
+        assert store.watchlist.mark("fraud", "fraud")
+        assert not store.watchlist.mark("nameless", "fraud")
+        assert [call.label for call in store.calls.recent()] == ["fraud"] * 2
+        bench.now += 31 * DAY
+        store.purge()
+        assert list(other.watchlist.voiceprints(bench.model)) == ["fraud"]
+        store.watchlist.remove("fraud")
+        assert other.watchlist.voiceprints(bench.model) == {}
+    with pytest.raises(InputError, match="no call"):
+        store.watchlist.mark("fraud", "fraud")
+
+
+def test_a_voice_watched_under_another_model_is_listed_but_not_scored(bench, store):
+    bench.enrol("1")
+    bench.call("fraud", "1")
+    store.watchlist.mark("fraud", "fraud")
+    bench.model.model_id = "tally-2"
+    assert store.watchlist.voiceprints(bench.model) == {}
+    assert [entry.model_id for entry in store.watchlist.all()] == ["tally-1"]
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM audit", "UPDATE audit SET actor = 'nobody'"])
+def test_the_database_refuses_to_change_the_audit_trail(bench, store, statement):
+    bench.enrol("1")
+    with pytest.raises(StoreError, match="append-only"), store.database.writing() as connection:
+        connection.execute(text(statement))
+    assert [entry.actor for entry in store.audit.entries()] == ["server"]
