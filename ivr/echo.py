@@ -93,9 +93,14 @@ def _block_powers(samples: Samples) -> Samples:
 
 def _fit(heard: Samples, source: Samples) -> Samples:
     """The least-squares filtering of `source` that explains `heard`."""
-    own = _correlate(source, source, range(_TAPS)).astype(np.float64)
+    # Moments count for less the louder they are, or the caller's own voice would rule the fit.
+    power = ndimage.maximum_filter1d(np.square(_frames(heard)).mean(axis=1), 5)
+    gains = ndimage.uniform_filter1d((power + 1e-3 * power.max() + 1e-12) ** -0.5, 5)
+    weights = np.repeat(gains / gains.max(), _FRAME)[: len(heard)]
+    weighted = source * weights
+    own = _correlate(weighted, weighted, range(_TAPS)).astype(np.float64)
     own[0] = own[0] * 1.0001 + 1e-9
-    shared = _correlate(source, np.pad(heard, (_EARLY_TAPS, 0)), range(_TAPS))
+    shared = _correlate(weighted, np.pad(heard * weights, (_EARLY_TAPS, 0)), range(_TAPS))
     response = linalg.solve_toeplitz(own, shared).astype(np.float32)
     return np.convolve(source, response)[_EARLY_TAPS : _EARLY_TAPS + len(heard)]
 

@@ -55,7 +55,7 @@ class Caller:
         self._frame = 0
         self._observed: deque[Action] = deque()
         self._background = to_pcm(self.line.carry(silence(_BACKGROUND), self.rng, self.level))
-        self._speech = self._echo = _Track(0, b"")
+        self._speech = self._unfinished = self._echo = _Track(0, b"")
         self._presses: deque[tuple[int, str]] = deque()
         self._received = bytearray()
         self._speech_ended_at = 0.0
@@ -85,7 +85,8 @@ class Caller:
         while self._observed:
             self._react(self._observed.popleft())
         start = self._frame * FRAME_BYTES % len(self._background)
-        frame = self._speech.at(self._frame) or self._background[start : start + FRAME_BYTES]
+        speech = self._unfinished.at(self._frame) or self._speech.at(self._frame)
+        frame = speech or self._background[start : start + FRAME_BYTES]
         if echo := self._echo.at(self._frame):
             frame = _mix(frame, echo)
         key = self._presses.popleft()[1] if self._presses and self._presses[0][0] <= self._frame else ""
@@ -109,9 +110,9 @@ class Caller:
             self.hung_up = True
         else:
             padded = np.concatenate([silence(_BEFORE_WORDS), words, silence(_AFTER_WORDS)])
-            self._speech = _Track(
-                self._after(delay - _BEFORE_WORDS), to_pcm(self.line.carry(padded, self.rng, self.level))
-            )
+            self._unfinished = self._speech  # a new prompt does not stop a caller in mid-answer
+            start = max(self._after(delay - _BEFORE_WORDS), self._speech.start + len(self._speech.pcm) // FRAME_BYTES)
+            self._speech = _Track(start, to_pcm(self.line.carry(padded, self.rng, self.level)))
 
     def _start_echo(self, echo: Echo, prompt: bytes) -> None:
         returned = echo.path.carry(np.concatenate([from_pcm(prompt), silence(_AFTER_WORDS)]), self.rng)

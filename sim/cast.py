@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -13,7 +14,7 @@ import numpy as np
 from ivr.results import CallRequest
 from ivr.screening import new_voice
 from ivr.settings import CallSettings
-from ivr.store import Consent, Rules, Store
+from ivr.store import Consent, NewVoice, Rules, Store
 from prompts.catalogue import PromptSet
 from sim.caller import Caller, new_call_id
 from sim.lines import Echo
@@ -40,6 +41,11 @@ def scratch_stage(
         yield Stage(verifier, store, settings, PromptSet.load())
 
 
+@lru_cache(maxsize=128)
+def _voice_of(speaker: Speaker, verifier: Verifier) -> NewVoice:
+    return new_voice(verifier, speaker.enrol, Consent("A simulated caller.", "simulation", datetime.now(UTC)))[0]
+
+
 @dataclass(frozen=True)
 class Cast:
     speakers: Sequence[Speaker]
@@ -52,10 +58,9 @@ class Cast:
 
     def enrol(self, stage: Stage) -> None:
         """Straight from the recordings: an enrolment call would want more takes than many speakers have."""
-        consent = Consent("A simulated caller.", "simulation", datetime.now(UTC))
         for speaker in self.speakers:
             try:
-                stage.store.voices.enrol(self.account(speaker), new_voice(stage.verifier, speaker.enrol, consent)[0])
+                stage.store.voices.enrol(self.account(speaker), _voice_of(speaker, stage.verifier))
             except InputError as error:
                 raise InputError(f"speaker {speaker.name!r} cannot be enrolled: {error}") from error
 

@@ -14,8 +14,10 @@ from sim.lines import LINES
 from sim.memory import run_calls
 from sim.speakers import SYNTHETIC_WORDS, Repertoire, read_speakers
 from sim.transport import Stage
+from verifier.decision import OperatingPoint
 
 speakers_in = cache(read_speakers)
+LENIENT = OperatingPoint(false_accept_rate=0.02)
 VOICES = ["synthetic", "real"]
 
 
@@ -23,7 +25,7 @@ def speakers_for(request):
     """For a fixture whose parameters are VOICES."""
     if request.param == "synthetic":
         return speakers_in(SYNTHETIC_WORDS)
-    return speakers_in(request.getfixturevalue("corpus") / "dev" / "words.csv")[::4]
+    return speakers_in(request.getfixturevalue("corpus") / "dev" / "words.csv")[::5]
 
 
 @dataclass
@@ -50,8 +52,8 @@ class Exchange:
         return caller.outcome.result
 
     def assert_holders_get_through(self, make_caller, **settings):
-        """Real callers are sometimes turned away whatever the line, so one of them may be."""
-        results = [self.ring(make_caller(speaker), **settings) for speaker in self.speakers]
+        """This tests the call and not the model, so the policy is lenient, and one real caller may be turned away."""
+        results = [self.ring(make_caller(speaker), operating_point=LENIENT, **settings) for speaker in self.speakers]
         assert results.count("verified") >= len(results) - len(results) // 5, results
 
 

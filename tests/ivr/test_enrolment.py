@@ -33,6 +33,7 @@ def at_first(first):
 def test_a_code_and_consent_lead_to_five_takes_of_each_digit():
     call = ScriptedCall(BY_CODE)
     call.press("01234567#")
+    call.wait(1)
     call.press("1")
     assert call.answer_every_prompt() == ENROLLED
     assert saved_digits(call) == Counter(DIGITS * 5)
