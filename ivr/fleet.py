@@ -3,20 +3,20 @@
 import asyncio
 import logging
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from ivr import worker
+from ivr.job_process import RESTART_DELAY, Orders
+from ivr.link import Link, spawn
 from ivr.results import CallRequest
 from ivr.tally import Tally
 from ivr.telephony.pbx import Health
-from ivr.worker import Orders, Report, receive, send
+from ivr.worker import Report
 from verifier.audio import Seconds
 from verifier.errors import InputError
 
-RESTART_DELAY: Seconds = 1
 LONGEST_SILENCE: Seconds = 15  # after which a worker is taken to be stuck
-_WORKER = (sys.executable, "-P", "-c", "from ivr.worker import main; main()")
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Fleet:
         self.restarts = 0
         self._orders = orders
         self._listener = listener
-        self._workers: dict[asyncio.subprocess.Process, asyncio.StreamWriter] = {}
+        self._workers: dict[asyncio.subprocess.Process, Link] = {}
 
     @property
     def live_calls(self) -> list[CallRequest]:
@@ -81,36 +81,28 @@ class Fleet:
 
     async def _run_worker(self) -> str:
         """Returns why it ended."""
-        ours, theirs = socket.socketpair()
-        with theirs:
-            shared = (theirs.fileno(), self._listener.fileno())
-            # In a session of its own, so that Ctrl-C reaches it only through this process.
-            process = await asyncio.create_subprocess_exec(
-                *_WORKER, *map(str, shared), pass_fds=shared, start_new_session=True
-            )
-        reader, writer = await asyncio.open_connection(sock=ours)
-        self._workers[process] = writer
+        process, link = await spawn(worker.__name__, self._listener)
+        self._workers[process] = link
         try:
-            if not self.stopping:
-                send(writer, self._orders)
-                why = await self._follow(process, reader)
-                return why or f"its exit status was {await process.wait()}"
-            return ""
+            if self.stopping:
+                return ""
+            link.send(self._orders)
+            return await self._follow(process, link) or f"its exit status was {await process.wait()}"
         finally:
             self.reports.pop(process.pid, None)
-            writer.close()
+            link.close()
             await process.wait()
             del self._workers[process]
 
-    async def _follow(self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader) -> str:
-        message = await receive(reader)
+    async def _follow(self, process: asyncio.subprocess.Process, link: Link) -> str:
+        message = await link.receive()
         while isinstance(message, Report):
             self.reports[process.pid] = message
             self.on_tally(message.tally)
             if len(self.reports) == self.size:
                 self.started.set()
             try:
-                message = await asyncio.wait_for(receive(reader), LONGEST_SILENCE)
+                message = await asyncio.wait_for(link.receive(), LONGEST_SILENCE)
             except TimeoutError:
                 with suppress(ProcessLookupError):
                     process.kill()

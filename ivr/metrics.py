@@ -62,7 +62,7 @@ class Metrics(Collector):
 
     def _workers_usage(self) -> Iterator[Metric]:
         totals = {"process_resident_memory_bytes": 0.0, "process_cpu_seconds_total": 0.0}
-        for pid in self._fleet.reports:
+        for pid in (pid for report in self._fleet.reports.values() for pid in report.pids):
             for metric in ProcessCollector(pid=partial(int, pid), registry=None).collect():
                 for sample in metric.samples:
                     totals[sample.name] = totals.get(sample.name, 0) + sample.value

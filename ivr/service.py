@@ -14,6 +14,7 @@ from ivr.config import Config
 from ivr.fleet import Fleet
 from ivr.health import StoreWatch
 from ivr.http import serving_http
+from ivr.job_process import Orders
 from ivr.logs import logging_as
 from ivr.metrics import Metrics
 from ivr.network import join_address
@@ -21,7 +22,6 @@ from ivr.setup import open_store
 from ivr.store import Store, StoreError
 from ivr.telephony.door import listen_on
 from ivr.telephony.pbx import Health
-from ivr.worker import Orders
 from verifier.audio import Seconds
 
 PURGE_INTERVAL: Seconds = 3600

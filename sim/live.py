@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ivr.jobs import JobRunner
 from ivr.network import AmiSettings, ServerSettings
+from ivr.telephony.job_pool import JobPool
 from ivr.telephony.server import Observer, Server
 from sim.caller import Caller
 from sim.transport import Stage, Traffic
@@ -21,7 +22,8 @@ class DialplanResult:
 
 
 def staged_server(stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer) -> Server:
-    return Server(listen, [ami], JobRunner(stage.verifier, stage.store), stage.settings, stage.prompts, observer)
+    jobs = JobPool(JobRunner(stage.verifier, stage.store))
+    return Server(listen, [ami], jobs.start, stage.settings, stage.prompts, observer)
 
 
 async def place_calls(

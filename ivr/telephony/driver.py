@@ -2,18 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
 
 from ivr.actions import Action, Decided, Finish, Heard, RunJob
-from ivr.events import Event, JobDone, JobFailed, Tick
-from ivr.jobs import Hear, Job
+from ivr.events import Event, Tick
+from ivr.jobs import Hear
 from ivr.results import Outcome
 from ivr.session import Session
+from ivr.telephony.job_pool import JobEnd, StartJob
 from ivr.telephony.line import Line
 from verifier.answer import Check
 from verifier.audio import Seconds
-
-StartJob = Callable[[Job[Any]], asyncio.Future[JobDone | JobFailed]]
 
 
 class Driver:
@@ -25,7 +23,7 @@ class Driver:
         self._observe = observe
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[Outcome] = self._loop.create_future()
-        self._job: asyncio.Future[JobDone | JobFailed] | None = None
+        self._job: JobEnd | None = None
         self._now = self._speech_ended_at = self._loop.time()
         self._last_turn_matched = False
 
@@ -54,7 +52,7 @@ class Driver:
         except Exception as error:
             self._outcome.set_exception(error)
 
-    def _job_ended(self, job: asyncio.Future[JobDone | JobFailed]) -> None:
+    def _job_ended(self, job: JobEnd) -> None:
         if not job.cancelled():
             self._handle(job.result(), self._loop.time())
 

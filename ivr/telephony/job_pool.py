@@ -1,29 +1,31 @@
-"""Runs the sessions' jobs on threads, away from the beat."""
+"""Runs the sessions' jobs on threads."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ivr.attempt import Adapt
 from ivr.events import JobDone, JobFailed
-from ivr.jobs import Job, JobRunner, SaveEnrolment
+from ivr.jobs import Hear, Job, JobRunner, SaveEnrolment
 
-_QUICK_THREADS = 4
-_SLOW_JOBS = (Adapt, SaveEnrolment)
+JobEnd = asyncio.Future[JobDone | JobFailed]
+StartJob = Callable[[Job[Any]], JobEnd]
 
 
 class JobPool:
-    """Slow jobs have a thread of their own, so that no verdict queues behind them."""
+    """Hearing and slow jobs have threads of their own, so that the steps of a verdict queue behind neither."""
 
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
-        self._quick = ThreadPoolExecutor(_QUICK_THREADS, "job")
-        self._slow = ThreadPoolExecutor(1, "slow-job")
+        self._others = ThreadPoolExecutor(4, "job")
+        slow = ThreadPoolExecutor(1, "slow-job")
+        self._own: dict[type, ThreadPoolExecutor] = {
+            Hear: ThreadPoolExecutor(1, "hearing"),
+            Adapt: slow,
+            SaveEnrolment: slow,
+        }
 
-    def start(self, job: Job[Any]) -> asyncio.Future[JobDone | JobFailed]:
-        threads = self._slow if isinstance(job, _SLOW_JOBS) else self._quick
+    def start(self, job: Job[Any]) -> JobEnd:
+        threads = self._own.get(type(job), self._others)
         return asyncio.get_running_loop().run_in_executor(threads, self._runner.run, job)
-
-    def close(self) -> None:
-        self._quick.shutdown(wait=False, cancel_futures=True)
-        self._slow.shutdown(wait=False, cancel_futures=True)

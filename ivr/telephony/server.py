@@ -8,7 +8,6 @@ from functools import partial
 from typing import Self
 
 from ivr.actions import Action
-from ivr.jobs import JobRunner
 from ivr.network import AmiSettings, ServerSettings
 from ivr.results import CallRequest, Outcome
 from ivr.session import Session
@@ -18,7 +17,7 @@ from ivr.telephony.ami import AmiError
 from ivr.telephony.announcements import PATIENCE, Announcements
 from ivr.telephony.door import Door, listen_on
 from ivr.telephony.driver import Driver
-from ivr.telephony.job_pool import JobPool
+from ivr.telephony.job_pool import StartJob
 from ivr.telephony.line import Line
 from ivr.telephony.pbx import Health, Pbx
 from ivr.telephony.switchboard import Switchboard
@@ -37,7 +36,7 @@ class Server:
         self,
         listen: ServerSettings,
         amis: Sequence[AmiSettings],
-        runner: JobRunner,
+        start_job: StartJob,
         settings: CallSettings,
         prompts: PromptSet,
         observer: Observer = lambda call_id, action: None,
@@ -52,7 +51,7 @@ class Server:
         self._observer = observer
         self._calls: dict[Line, asyncio.Task[None]] = {}
         self._switchboard = Switchboard(self.tally)
-        self._jobs = JobPool(runner)
+        self._start_job = start_job
         listener = listener or listen_on(listen.host, listen.port)
         self._door = Door(listener, self._admit, lambda: len(self._calls) / listen.max_calls)
         self.port = self._door.port
@@ -82,7 +81,6 @@ class Server:
         for link in self._links:
             link.cancel()
         await asyncio.wait(self._links)
-        self._jobs.close()
 
     def _admit(self, connection: socket.socket, peer: str) -> None:
         line = Line(connection, peer)
@@ -120,7 +118,7 @@ class Server:
             return
         request = self.live[call_id] = announcement.request
         try:
-            driver = Driver(line, self._new_session(request), self._jobs.start, partial(self._observer, call_id))
+            driver = Driver(line, self._new_session(request), self._start_job, partial(self._observer, call_id))
             outcome = await driver.run()
             self._record(request, outcome, driver.verdict_delay)
             if line.is_open:

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.postgres import running_postgres
 
 from dopline.cli import main
 from sim.audiosocket import StandInPbx
 from sim.ear import Ear
 from sim.served import served
+from tests.postgres import running_postgres
 from tests.serving import (
     DEPLOY,
     UNVERIFIED,

@@ -13,6 +13,7 @@ from ivr.network import ServerSettings
 from ivr.session import Session
 from ivr.telephony import pbx as link
 from ivr.telephony.frames import Kind, encode
+from ivr.telephony.job_pool import JobPool
 from ivr.telephony.server import Server
 from sim.audiosocket import StandInPbx, stand_in_pbx
 from sim.ear import Ear
@@ -85,8 +86,8 @@ async def test_two_pbxs_get_their_own_results_and_one_outlives_the_other(stage, 
     monkeypatch.setattr(link, "TIMEOUT", 0.2)
     async with AsyncExitStack() as stack:
         one, two = [await stack.enter_async_context(StandInPbx(Ear(stage.prompts))) for _ in range(2)]
-        amis, runner = [one.ami.settings, two.ami.settings], JobRunner(stage.verifier, stage.store)
-        server = Server(ServerSettings(port=0), amis, runner, stage.settings, stage.prompts)
+        amis, jobs = [one.ami.settings, two.ami.settings], JobPool(JobRunner(stage.verifier, stage.store))
+        server = Server(ServerSettings(port=0), amis, jobs.start, stage.settings, stage.prompts)
         one.port = two.port = (await stack.enter_async_context(server)).port
         callers = [Impatient(key=""), Impatient(key="")]
         calls = asyncio.gather(one.call(callers[0]), two.call(callers[1]))

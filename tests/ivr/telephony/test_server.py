@@ -53,7 +53,7 @@ async def test_the_verdict_is_the_same_however_audio_is_framed(stage, pair):
     callers, stranger = [pair.ring(holder) for _ in framings], pair.ring(impostor, holder)
     async with stand_in_pbx(stage) as pbx:
         *genuine, turned_away = await asyncio.gather(
-            *map(pbx.call, callers, framings), pbx.call(pair.ring(impostor, holder))
+            *map(pbx.call, callers, framings), pbx.call(stranger)
         )
     assert [(got.result, got.account) for got in genuine] == [("verified", pair.account(holder))] * len(framings)
     assert (turned_away.result, turned_away.reason) == ("rejected", "voice-differs")

@@ -1,0 +1,131 @@
+"""Runs a worker's jobs in a second process. Scoring then never holds up a frame, and a crash in it drops no line."""
+
+import asyncio
+import gc
+import itertools
+import logging
+import os
+import sys
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, cast
+
+from threadpoolctl import threadpool_limits
+
+from ivr.config import Config
+from ivr.events import JobDone, JobFailed
+from ivr.jobs import Job, JobRunner
+from ivr.link import Link, spawn
+from ivr.logs import logging_as
+from ivr.setup import open_store
+from ivr.telephony.job_pool import JobEnd, JobPool
+from verifier.audio import Seconds
+from verifier.engine import Verifier
+from verifier.errors import InputError
+
+RESTART_DELAY: Seconds = 1
+_READY = True
+_NICENESS = 5  # on a shared core, audio comes first
+_SWITCH_INTERVAL: Seconds = 0.002
+_MOST_UNSENT_BYTES = 64 << 20
+# The cause is in the job process's log.
+_FAILED = JobFailed(RuntimeError("the job failed in its process"))
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Orders:
+    config: Config
+    log_format: str
+
+
+class JobProcess:
+    """Use with `async with`. If the process dies, the jobs that it had fail, and later ones wait for the next."""
+
+    def __init__(self, orders: Orders) -> None:
+        self._orders = orders
+        self._numbers = itertools.count()
+        self._ends: dict[int, JobEnd] = {}
+
+    async def __aenter__(self) -> Self:
+        await self._launch()
+        if (answer := await self._link.receive()) is not _READY:
+            await self.process.wait()
+            raise InputError(str(answer or f"the job process ended with status {self.process.returncode}"))
+        self._following = asyncio.create_task(self._follow())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._following.cancel()
+        self._link.close()
+        await self.process.wait()
+
+    def start(self, job: Job[Any]) -> JobEnd:
+        number = next(self._numbers)
+        end = self._ends[number] = asyncio.get_running_loop().create_future()
+        end.add_done_callback(partial(self._forget, number))
+        self._link.send((number, job))
+        if self._link.unsent_bytes > _MOST_UNSENT_BYTES and self.process.returncode is None:
+            self.process.kill()  # it is stuck
+        return end
+
+    def _forget(self, number: int, end: JobEnd) -> None:
+        del self._ends[number]
+        if end.cancelled():
+            self._link.send((number, None))
+
+    async def _launch(self) -> None:
+        self.process, self._link = await spawn(__name__)
+        self._link.send(self._orders)
+
+    async def _follow(self) -> None:
+        while True:
+            while isinstance(message := await self._link.receive(), tuple) or message is _READY:
+                if isinstance(message, tuple):
+                    self._settle(*message)
+            self._link.close()
+            status = await self.process.wait()
+            log.error("the job process ended, and will be replaced: %s", message or f"its exit status was {status}")
+            await asyncio.sleep(RESTART_DELAY if message else 0)
+            await self._launch()
+            for number in list(self._ends):
+                self._settle(number, _FAILED)
+
+    def _settle(self, number: int, result: JobDone | JobFailed) -> None:
+        if (end := self._ends.get(number)) and not end.done():
+            end.set_result(result)
+
+
+async def main(link: Link) -> None:
+    if not isinstance(orders := await link.receive(), Orders):
+        return
+    config = orders.config
+    os.nice(_NICENESS)
+    try:
+        with logging_as(orders.log_format), open_store(config, actor="server") as store:
+            pool = JobPool(JobRunner(Verifier.load(config.verifier.model, config.verifier.system), store))
+            threadpool_limits(1)
+            sys.setswitchinterval(_SWITCH_INTERVAL)
+            gc.freeze()
+            link.send(_READY)
+            await _run_jobs(link, pool)
+    except (InputError, OSError) as error:
+        link.send(str(error))
+
+
+async def _run_jobs(link: Link, pool: JobPool) -> None:
+    ends: dict[int, JobEnd] = {}
+
+    def answer(number: int, end: JobEnd) -> None:
+        del ends[number]
+        if not end.cancelled():
+            link.send((number, end.result() if isinstance(end.result(), JobDone) else _FAILED))
+
+    while message := await link.receive():
+        number, job = cast(tuple[int, Job[Any] | None], message)
+        if job is not None:
+            ends[number] = pool.start(job)
+            ends[number].add_done_callback(partial(answer, number))
+        elif number in ends:
+            ends[number].cancel()

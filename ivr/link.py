@@ -1,0 +1,72 @@
+"""A child process, and the messages that pass between it and its parent."""
+
+import asyncio
+import importlib
+import os
+import pickle
+import socket
+import sys
+from contextlib import suppress
+from typing import Self
+
+_LENGTH_BYTES = 4
+_BUFFER_BYTES = 1 << 20
+
+
+class Link:
+    """Its socket has no address, so only parent and child can write to it, and pickles are safe."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    async def over(cls, connection: socket.socket) -> Self:
+        return cls(*await asyncio.open_connection(sock=connection, limit=_BUFFER_BYTES))
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self._writer.transport.get_write_buffer_size()
+
+    def send(self, message: object) -> None:
+        if not self._writer.is_closing():
+            data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+            self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+    async def receive(self) -> object:
+        """None once either side has closed."""
+        try:
+            length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
+            return pickle.loads(await self._reader.readexactly(length))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+
+    def close(self) -> None:
+        self._writer.close()
+
+    async def wait_closed(self) -> None:
+        with suppress(ConnectionError):
+            await self._writer.wait_closed()
+
+
+async def spawn(module: str, *shared: socket.socket) -> tuple[asyncio.subprocess.Process, Link]:
+    """The child awaits `module.main(link, *shared)`. It has a process group of its own, out of Ctrl-C's reach."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        descriptors = [each.fileno() for each in (theirs, *shared)]
+        command = [sys.executable, "-P", "-c", f"import {__name__} as link; link.run_child()", module]
+        process = await asyncio.create_subprocess_exec(
+            *command, *map(str, descriptors), pass_fds=descriptors, process_group=0
+        )
+    return process, await Link.over(ours)
+
+
+def run_child() -> None:
+    async def run(module: str, *descriptors: str) -> None:
+        connection, *shared = (socket.socket(fileno=int(descriptor)) for descriptor in descriptors)
+        link = await Link.over(connection)
+        await importlib.import_module(module).main(link, *shared)
+        link.close()
+        await link.wait_closed()
+
+    asyncio.run(run(*sys.argv[1:]))
+    os._exit(0)  # without waiting for a thread that is stuck on the database
