@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Interval = tuple[float, float]
 RESAMPLES = 400
+TARGET_PRIOR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +25,35 @@ class Errors:
     def equal_error_rate(self) -> float:
         """Where the two rates cross, by a straight line between the thresholds on either side."""
         gap = self.false_rejects - self.false_accepts
-        after = int(np.argmax(gap >= 0))
-        return float(np.interp(0, gap[after - 1 : after + 1], self.false_rejects[after - 1 : after + 1]))
+        return float(np.interp(0, gap[self._crossing], self.false_rejects[self._crossing]))
+
+    @property
+    def equal_error_threshold(self) -> float:
+        """The score at which the rates cross, or the middle of the stretch in which they are equal."""
+        below, above = self.thresholds[self._crossing]
+        if below == -np.inf:
+            return float(above)
+        are_equal = np.isclose(self.false_rejects, self.false_accepts, rtol=0, atol=1e-12)[self._crossing][1]
+        return float(below / 2 + above / 2 if are_equal else below)
+
+    @property
+    def zero_false_reject_rate(self) -> float:
+        """The false accepts when no holder is rejected."""
+        return float(self.false_accepts[self.false_rejects == 0].min())
+
+    @property
+    def zero_false_accept_rate(self) -> float:
+        """The false rejects when no impostor is accepted."""
+        return float(self.false_rejects[self.false_accepts == 0].min())
+
+    def min_dcf(self, prior: float = TARGET_PRIOR) -> float:
+        """The least expected error at any threshold, over that of always giving the likelier answer."""
+        return float((prior * self.false_rejects + (1 - prior) * self.false_accepts).min() / min(prior, 1 - prior))
+
+    @property
+    def _crossing(self) -> slice:
+        after = int(np.argmax(self.false_rejects - self.false_accepts >= -1e-12))
+        return slice(after - 1, after + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +65,7 @@ class ScoreSet:
     accounts: NDArray[np.str_]
     speakers: NDArray[np.str_]  # "" where an impostor is not named
 
-    def where(self, chosen: NDArray[np.bool_]) -> "ScoreSet":
+    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "ScoreSet":
         return ScoreSet(self.scores[chosen], self.genuine[chosen], self.accounts[chosen], self.speakers[chosen])
 
     @property
@@ -61,6 +89,15 @@ class ScoreSet:
         ratios = np.where(np.isfinite(self.scores), self.scores, 0)
         costs = np.logaddexp(0, np.where(self.genuine, -ratios, ratios)) / np.log(2)
         return float(costs[self.genuine].mean() + costs[~self.genuine].mean()) / 2
+
+    def min_cllr(self) -> float:
+        """Cllr after the best mapping of scores to ratios that keeps their order."""
+        from scipy import optimize, special
+
+        errors = self.errors()
+        genuine, impostor = np.diff(errors.false_rejects), -np.diff(errors.false_accepts)
+        chance = optimize.isotonic_regression(genuine / (genuine + impostor), weights=genuine + impostor).x
+        return float((special.xlogy(-genuine, chance) + special.xlogy(-impostor, 1 - chance)).sum() / np.log(4))
 
     def interval(self, measure: Callable[[Floats], float]) -> Interval:
         """95% bounds on `measure(weights)`, by drawing speakers afresh: trials that share one are not independent."""
