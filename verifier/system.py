@@ -1,6 +1,7 @@
 """What every scoring system offers, and which ones there are."""
 
 import importlib
+import pkgutil
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -16,10 +17,15 @@ if TYPE_CHECKING:
     from verifier.training.corpus import Utterance
 
 DEFAULT_SYSTEM = "dop"
-# A system's name: its module, which has `load(arrays) -> System`, and the module with its `Trainer`.
+# A system's name: its module, which has `load(arrays) -> System`, and its `Trainer`.
 SYSTEMS = {
-    "dop": ("verifier.dop.system", "verifier.dop.training"),
+    "dop": ("verifier.dop.system", "verifier.dop.training:Trainer"),
+    "hasas": ("verifier.hasas.system", "verifier.hasas.training:Trainer"),
+    "gmm": ("verifier.mixtures.system", "verifier.mixtures.training:GaussianTrainer"),
+    "smm": ("verifier.mixtures.system", "verifier.mixtures.training:SegmentalTrainer"),
 }
+TEXT_INDEPENDENT = ("gmm", "smm")  # these score any frame whose state is not -1, whatever the state
+NO_EVIDENCE = -3.0  # a mean log likelihood ratio that is sure to fail, for an attempt with no frame to score
 
 
 class System(Protocol):
@@ -30,6 +36,9 @@ class System(Protocol):
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         """A voiceprint's arrays."""
+
+    def voiceprint_from(self, statistics: Arrays) -> Arrays:
+        """A rough voiceprint from one attempt."""
 
     def adapt(self, voiceprint: Arrays, statistics: Arrays) -> Arrays:
         """The voiceprint moved towards one call. No number of calls may outweigh the enrolment."""
@@ -51,6 +60,13 @@ class Trainer(Protocol):
         """A system that has not heard the speakers in `without`."""
 
 
+def at_word_frames(scores: NDArray[np.floating], observation: Arrays) -> NDArray[np.float32]:
+    """Scores at the observation's `times`, redrawn at its `word_frames`, for a system with frames of its own."""
+    if not len(scores):
+        return np.zeros(len(observation["word_frames"]), np.float32)
+    return np.interp(observation["word_frames"], observation["times"], scores).astype(np.float32)
+
+
 def _modules(name: str) -> tuple[str, str]:
     if name not in SYSTEMS:
         raise InputError(f"there is no system {name!r}; choose from {', '.join(SYSTEMS)}")
@@ -62,4 +78,4 @@ def system_loader(name: str) -> Callable[[Arrays], System]:
 
 
 def system_trainer(name: str, utterances: Sequence["Utterance"], noises: Sequence[Samples], seed: int) -> Trainer:
-    return cast(Trainer, importlib.import_module(_modules(name)[1]).Trainer(utterances, noises, seed))
+    return cast(Trainer, pkgutil.resolve_name(_modules(name)[1])(utterances, noises, seed))

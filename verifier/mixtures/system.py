@@ -1,0 +1,124 @@
+"""Scores a voice by the likelihood ratio of a speaker's mixture to the world model that it was adapted from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from verifier.audio import Samples, Seconds
+from verifier.copies import line_copies
+from verifier.derived import Arrays
+from verifier.features import FRAMING, Frames
+from verifier.hmm import Indices
+from verifier.mixtures.model import Mixture
+from verifier.mixtures.segments import cut, one_call, speech_frames
+from verifier.system import NO_EVIDENCE, at_word_frames
+
+# Numbers of components, and the enrolment speech for which the paper found each the best (figures 6 to 9).
+BEST_SIZES: dict[int, Seconds] = {64: 3, 128: 10, 256: 30, 512: 40}
+_RELEVANCE = 8  # frames of a speaker's speech that weigh as much as the world's mean
+_LINES, _RECORDED_WEIGHT = 4, 2
+_MOST_ADAPTED = 0.5  # of the enrolment's weight, in each mean
+_TINY = 1e-6
+
+
+def load(arrays: Arrays) -> "Mixtures":
+    return Mixtures(arrays)
+
+
+def size_for(frames: int) -> int:
+    return min(BEST_SIZES, key=lambda size: abs(np.log(max(frames, 1) * FRAMING.step / BEST_SIZES[size])))
+
+
+class Mixtures:
+    """There is a world model of each size, since each voiceprint takes the size that suits its enrolment."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+        self.worlds = {
+            int(size): Mixture(*(arrays[f"{name}_{size}"].astype(np.float32) for name in Mixture.__annotations__))
+            for size in arrays["sizes"]
+        }
+        self._length = self.worlds[min(self.worlds)].length
+
+    def observe(self, samples: Samples, states: Indices) -> Arrays:
+        return speech_frames(samples, states)
+
+    def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
+        copies = self.enrolment_frames(takes)
+        return self.voiceprint(copies, size_for(len(copies[0])))
+
+    def enrolment_frames(self, takes: Sequence[tuple[Samples, Indices]]) -> list[Frames]:
+        copies, states = line_copies(takes, _LINES)
+        return [one_call([speech_frames(copy, states)], self.arrays["usual"]) for copy in copies]
+
+    def voiceprint(self, copies: Sequence[Frames], size: int) -> Arrays:
+        """From the speech as recorded, and then down other lines. Segments overlap here, to make the most of it."""
+        heard = [self.worlds[size].statistics(cut(frames, self._length, 1)) for frames in copies]
+        shares = np.array([_RECORDED_WEIGHT, *[1] * (len(copies) - 1)], np.float32)
+        shares /= shares.sum() * self._length
+        return _stored(*(np.tensordot(shares, [getattr(h, name) for h in heard], 1) for name in ("counts", "sums")))
+
+    def voiceprint_from(self, statistics: Arrays) -> Arrays:
+        segments = statistics["segments"].astype(np.float32)
+        heard = self.worlds[size_for(len(segments) * self._length)].statistics(segments)
+        return _stored(heard.counts, heard.sums)
+
+    def adapt(self, voiceprint: Arrays, statistics: Arrays) -> Arrays:
+        heard = self._world(voiceprint).statistics(statistics["segments"].astype(np.float32))
+        counts = voiceprint.get("adapted_counts", 0) + heard.counts
+        sums = voiceprint.get("adapted_sums", 0) + heard.sums
+        most = _MOST_ADAPTED * (voiceprint["counts"] + _RELEVANCE)
+        kept = most / np.maximum(counts, most)
+        return {**voiceprint, **_stored(counts * kept, sums * kept[..., None], "adapted_")}
+
+    def measure(self, observations: Sequence[Arrays]) -> Arrays:
+        """The segments are put in an order that says nothing of when they were spoken."""
+        segments = cut(one_call(observations, self.arrays["usual"]), self._length, self._length).astype(np.float16)
+        segments = segments[np.argsort(segments[:, 0, -1])]
+        statistics, exact = {"segments": segments}, segments.astype(np.float32)
+        for size, world in self.worlds.items():
+            shortlist = world.shortlist(exact)
+            statistics[f"shortlist_{size}"] = shortlist
+            statistics[f"world_{size}"] = world.log_densities(exact, shortlist).sum(keepdims=True)
+        return statistics
+
+    def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
+        """Dividing by the voiceprint's distance from the world lets one threshold serve every size and enrolment."""
+        if not len(statistics["segments"]):
+            return NO_EVIDENCE
+        world, offsets = self._world(voiceprint), _offsets(voiceprint)
+        distance = np.sqrt(world.weights @ np.vecdot(np.square(offsets).mean(axis=1), 1 / world.variances))
+        return self.ratio(world.means + offsets, statistics) / float(distance + _TINY)
+
+    def means(self, voiceprint: Arrays) -> Frames:
+        return self._world(voiceprint).means + _offsets(voiceprint)
+
+    def ratio(self, means: Frames, statistics: Arrays) -> float:
+        """The paper's score: the mean log likelihood ratio of a frame, under a speaker's `means`."""
+        size, segments = len(means), statistics["segments"].astype(np.float32)
+        own = self.worlds[size].log_densities(segments, statistics[f"shortlist_{size}"], means).sum()
+        return float(own - statistics[f"world_{size}"][0]) / (len(segments) * self._length)
+
+    def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Frames]:
+        world, scores = self._world(voiceprint), []
+        ends = np.cumsum([len(each["features"]) for each in observations[:-1]], dtype=int)
+        for turn, each in zip(np.split(one_call(observations, self.arrays["usual"]), ends), observations, strict=True):
+            segments = cut(turn, self._length, 1)
+            shortlist = world.shortlist(segments)
+            own, other = (world.log_densities(segments, shortlist, means) for means in (self.means(voiceprint), None))
+            times = each["word_frames"][self._length // 2 :][: len(segments)]
+            scores.append(at_word_frames((own - other) / self._length, {**each, "times": times}))
+        return scores
+
+    def _world(self, voiceprint: Arrays) -> Mixture:
+        return self.worlds[len(voiceprint["counts"])]
+
+
+def _stored(counts: Frames, sums: Frames, prefix: str = "") -> Arrays:
+    return {prefix + "counts": counts.astype(np.float32), prefix + "sums": sums.astype(np.float32)}
+
+
+def _offsets(voiceprint: Arrays) -> Frames:
+    """From the world's means to the speaker's, by maximum a posteriori adaptation."""
+    counts, sums = (voiceprint[name] + voiceprint.get("adapted_" + name, 0) for name in ("counts", "sums"))
+    return np.asarray(sums / (counts[..., None] + _RELEVANCE))
