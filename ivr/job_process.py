@@ -6,6 +6,8 @@ import itertools
 import logging
 import os
 import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, cast
@@ -15,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from ivr.config import Config
 from ivr.events import JobDone, JobFailed
 from ivr.jobs import Job, JobRunner
-from ivr.link import Link, spawn
+from ivr.link import Child, Link, spawn
 from ivr.logs import logging_as
 from ivr.setup import open_store
 from ivr.telephony.job_pool import JobEnd, JobPool
@@ -39,20 +41,25 @@ class Orders:
     config: Config
     log_format: str
 
+    async def launch(self) -> tuple[Child, Link]:
+        process, link = await spawn(__name__)
+        link.send(self)
+        return process, link
+
 
 class JobProcess:
     """Use with `async with`. If the process dies, the jobs that it had fail, and later ones wait for the next."""
 
-    def __init__(self, orders: Orders) -> None:
-        self._orders = orders
+    def __init__(self, launch: Callable[[], Awaitable[tuple[Child, Link]]]) -> None:
+        self._launch = launch
         self._numbers = itertools.count()
         self._ends: dict[int, JobEnd] = {}
 
     async def __aenter__(self) -> Self:
-        await self._launch()
+        self.process, self._link = await self._launch()
         if (answer := await self._link.receive()) is not _READY:
-            await self.process.wait()
-            raise InputError(str(answer or f"the job process ended with status {self.process.returncode}"))
+            status = await self.process.wait()
+            raise InputError(str(answer or f"the job process ended with status {status}"))
         self._following = asyncio.create_task(self._follow())
         return self
 
@@ -66,18 +73,15 @@ class JobProcess:
         end = self._ends[number] = asyncio.get_running_loop().create_future()
         end.add_done_callback(partial(self._forget, number))
         self._link.send((number, job))
-        if self._link.unsent_bytes > _MOST_UNSENT_BYTES and self.process.returncode is None:
-            self.process.kill()  # it is stuck
+        if self._link.unsent_bytes > _MOST_UNSENT_BYTES:
+            with suppress(ProcessLookupError):
+                self.process.kill()  # it is stuck
         return end
 
     def _forget(self, number: int, end: JobEnd) -> None:
         del self._ends[number]
         if end.cancelled():
             self._link.send((number, None))
-
-    async def _launch(self) -> None:
-        self.process, self._link = await spawn(__name__)
-        self._link.send(self._orders)
 
     async def _follow(self) -> None:
         while True:
@@ -88,7 +92,7 @@ class JobProcess:
             status = await self.process.wait()
             log.error("the job process ended, and will be replaced: %s", message or f"its exit status was {status}")
             await asyncio.sleep(RESTART_DELAY if message else 0)
-            await self._launch()
+            self.process, self._link = await self._launch()
             for number in list(self._ends):
                 self._settle(number, _FAILED)
 
@@ -101,20 +105,20 @@ async def main(link: Link) -> None:
     if not isinstance(orders := await link.receive(), Orders):
         return
     config = orders.config
-    os.nice(_NICENESS)
     try:
         with logging_as(orders.log_format), open_store(config, actor="server") as store:
-            pool = JobPool(JobRunner(Verifier.load(config.verifier.model, config.verifier.system), store))
-            threadpool_limits(1)
-            sys.setswitchinterval(_SWITCH_INTERVAL)
-            gc.freeze()
-            link.send(_READY)
-            await _run_jobs(link, pool)
+            await run_jobs(JobRunner(Verifier.load(config.verifier.model, config.verifier.system), store), link)
     except (InputError, OSError) as error:
         link.send(str(error))
 
 
-async def _run_jobs(link: Link, pool: JobPool) -> None:
+async def run_jobs(runner: JobRunner, link: Link) -> None:
+    os.nice(_NICENESS)
+    threadpool_limits(1)
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    gc.freeze()
+    link.send(_READY)
+    pool = JobPool(runner)
     ends: dict[int, JobEnd] = {}
 
     def answer(number: int, end: JobEnd) -> None:

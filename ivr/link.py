@@ -6,11 +6,22 @@ import os
 import pickle
 import socket
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Self
+from typing import Protocol, Self
 
 _LENGTH_BYTES = 4
 _BUFFER_BYTES = 1 << 20
+# Otherwise glibc gives each large array back to the kernel, and faults the next one in page by page.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
+
+
+class Child(Protocol):
+    pid: int
+
+    def kill(self) -> None: ...
+
+    async def wait(self) -> int: ...
 
 
 class Link:
@@ -55,18 +66,26 @@ async def spawn(module: str, *shared: socket.socket) -> tuple[asyncio.subprocess
         descriptors = [each.fileno() for each in (theirs, *shared)]
         command = [sys.executable, "-P", "-c", f"import {__name__} as link; link.run_child()", module]
         process = await asyncio.create_subprocess_exec(
-            *command, *map(str, descriptors), pass_fds=descriptors, process_group=0
+            *command,
+            *map(str, descriptors),
+            pass_fds=descriptors,
+            process_group=0,
+            env=_KEEP_FREED_MEMORY | dict(os.environ),
         )
     return process, await Link.over(ours)
 
 
 def run_child() -> None:
-    async def run(module: str, *descriptors: str) -> None:
-        connection, *shared = (socket.socket(fileno=int(descriptor)) for descriptor in descriptors)
+    module, *descriptors = sys.argv[1:]
+    live_as_child(importlib.import_module(module).main, *(socket.socket(fileno=int(each)) for each in descriptors))
+
+
+def live_as_child(main: Callable[..., Awaitable[None]], connection: socket.socket, *shared: socket.socket) -> None:
+    async def live() -> None:
         link = await Link.over(connection)
-        await importlib.import_module(module).main(link, *shared)
+        await main(link, *shared)
         link.close()
         await link.wait_closed()
 
-    asyncio.run(run(*sys.argv[1:]))
+    asyncio.run(live())
     os._exit(0)  # without waiting for a thread that is stuck on the database

@@ -42,7 +42,7 @@ async def main(link: Link, listener: socket.socket) -> None:
             prompts = PromptSet.load(config.prompts.folder)
             gc.freeze()  # a full collection of the libraries' objects would take longer than a frame
             async with (
-                JobProcess(orders) as jobs,
+                JobProcess(orders.launch) as jobs,
                 Server(config.server, config.ami, jobs.start, config.call, prompts, listener=listener) as server,
             ):
                 await _report_until_stopped(link, server, jobs)

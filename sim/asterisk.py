@@ -18,7 +18,7 @@ from ivr.telephony.announcements import EVENT
 from ivr.telephony.clock import FrameClock
 from sim.asterisk_process import AsteriskProcess
 from sim.caller import Caller
-from sim.live import DialplanResult, place_calls, staged_server
+from sim.live import FEW_CALLS, DialplanResult, place_calls, staged_server
 from sim.namespace import loopback_only
 from sim.sip_phone import SipPhone
 from sim.transport import Stage, Traffic
@@ -148,7 +148,7 @@ def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int) -> Traff
     async def run(installation: Path) -> Traffic:
         async with (
             real_pbx(installation) as pbx,
-            staged_server(stage, pbx.config.server, pbx.config.ami[0], pbx.observe) as server,
+            staged_server(stage, pbx.config.server, pbx.config.ami[0], pbx.observe, concurrent > FEW_CALLS) as server,
         ):
             return await place_calls(server, pbx.call, callers, concurrent)
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import math
+import socket
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Self, cast
+from typing import Self
 
 from ivr.actions import Action, Finish
 from ivr.network import ServerSettings
@@ -17,12 +18,13 @@ from ivr.telephony.switchboard import LATE
 from sim.caller import Caller
 from sim.ear import Ear
 from sim.fast_loop import FastLoop
-from sim.live import DialplanResult, place_calls, staged_server
+from sim.live import FEW_CALLS, DialplanResult, place_calls, staged_server
 from sim.stand_in_ami import StandInAmi
 from sim.transport import Stage, Traffic
 from verifier.audio import Seconds
 
 SILENCE_LIMIT: Seconds = 2  # Asterisk's, on frames from the server
+_READ_BYTES = 16384
 _WINDING_UP: Seconds = 30  # for a session whose caller has gone
 
 Framing = Callable[[bytes, str], Iterable[bytes]]
@@ -33,52 +35,55 @@ def whole_frames(pcm: bytes, key: str) -> list[bytes]:
     return [encode(Kind.AUDIO, pcm) + (encode(Kind.KEY, key.encode()) if key else b"")]
 
 
-class _Leg(asyncio.Protocol):
-    """Asterisk's end of one AudioSocket connection."""
+class _Leg:
+    """Asterisk's end of one AudioSocket connection. It reads on its own beat, so a frame can seem 20 ms later."""
 
     def __init__(self, pbx: "StandInPbx", caller: Caller, framing: Framing) -> None:
         self.caller = caller
         self.closed = asyncio.Event()
         self.finished = asyncio.Event()
+        self._pbx = pbx
         self._framing = framing
         self._parser = FrameParser()
-        self._received = b""
-        self._pbx = pbx
         self._heard = bytearray()
-        self._time = asyncio.get_running_loop().time
-        self._last_frame_at = self._time()
+        self._loop = asyncio.get_running_loop()
         self._frame_due = math.inf
+        self.socket = socket.socket()
+        self.socket.setblocking(False)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._transport.write(encode(Kind.UUID, uuid.UUID(self.caller.request.call_id).bytes))
-
-    def data_received(self, data: bytes) -> None:
-        for kind, payload in self._parser.feed(data):
-            if kind == Kind.AUDIO and payload:
-                self._received += payload
-                now = self._time()
-                self._pbx.frames += 1
-                self._pbx.late_frames += now - self._frame_due > LATE
-                self._frame_due = min(now, self._frame_due) + FRAME
-            else:
-                self._transport.close()
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self.closed.set()
+    async def connect(self, port: int) -> None:
+        await self._loop.sock_connect(self.socket, ("127.0.0.1", port))
+        self.socket.send(encode(Kind.UUID, uuid.UUID(self.caller.request.call_id).bytes))
+        self._last_frame_at = self._loop.time()
 
     def beat(self, deadline: Seconds) -> None:
-        if self._transport.is_closing():
-            return
-        received, self._received = self._received, b""
-        if received:
-            self._last_frame_at = deadline
-            if self._pbx.ear and (question := self._pbx.ear.hear(self._heard, received)):
-                self.caller.observe(question)
-        for data in self._framing(*self.caller.exchange(received)):
-            self._transport.write(data)
+        try:
+            if received := self._receive():
+                self._last_frame_at = deadline
+                if self._pbx.ear and (question := self._pbx.ear.hear(self._heard, received)):
+                    self.caller.observe(question)
+            for data in self._framing(*self.caller.exchange(received)):
+                self.socket.sendall(data)
+        except OSError:
+            self.closed.set()
         if self.caller.hung_up or deadline - self._last_frame_at > SILENCE_LIMIT:
-            self._transport.close()
+            self.closed.set()
+
+    def _receive(self) -> bytes:
+        """Raises ConnectionError when the server has ended the call."""
+        try:
+            data = self.socket.recv(_READ_BYTES)
+        except BlockingIOError:
+            return b""
+        frames, now = self._parser.feed(data), self._loop.time()
+        if not data or not all(kind == Kind.AUDIO and payload for kind, payload in frames):
+            raise ConnectionError
+        for _ in frames:
+            self._pbx.frames += 1
+            self._pbx.late_frames += now - self._frame_due > LATE
+            self._frame_due = min(now, self._frame_due) + FRAME
+        return b"".join([payload for _, payload in frames])
 
 
 class StandInPbx:
@@ -115,8 +120,8 @@ class StandInPbx:
         channel = f"StandIn/{call_id}"
         leg = self._legs[call_id] = _Leg(self, caller, framing)
         self.ami.announce(caller.request, channel)
-        with suppress(ConnectionError):
-            await asyncio.get_running_loop().create_connection(lambda: leg, "127.0.0.1", self.port)
+        with leg.socket, suppress(ConnectionError):
+            await leg.connect(self.port)
             self._connected.add(leg)
             await leg.closed.wait()
             self._connected.remove(leg)
@@ -130,14 +135,17 @@ class StandInPbx:
 
     def _beat(self, deadline: Seconds) -> None:
         for leg in self._connected:
-            leg.beat(deadline)
+            if not leg.closed.is_set():
+                leg.beat(deadline)
 
 
 @asynccontextmanager
-async def stand_in_pbx(stage: Stage, max_calls: int = ServerSettings.max_calls) -> AsyncIterator[StandInPbx]:
+async def stand_in_pbx(
+    stage: Stage, max_calls: int = ServerSettings.max_calls, fork: bool = False
+) -> AsyncIterator[StandInPbx]:
     """The real server and a stand-in PBX, connected, on free loopback ports."""
     listen = ServerSettings(port=0, max_calls=max_calls)
-    async with StandInPbx() as pbx, staged_server(stage, listen, pbx.ami.settings, pbx.observe) as pbx.server:
+    async with StandInPbx() as pbx, staged_server(stage, listen, pbx.ami.settings, pbx.observe, fork) as pbx.server:
         pbx.port = pbx.server.port
         yield pbx
 
@@ -146,7 +154,7 @@ def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int, speed: f
     """Above a `speed` of 1, the server and the callers share a clock that runs fast while both are idle."""
 
     async def run() -> Traffic:
-        async with stand_in_pbx(stage, max_calls=2 * concurrent) as pbx:
+        async with stand_in_pbx(stage, 2 * concurrent, fork=concurrent > FEW_CALLS) as pbx:
             return await place_calls(pbx.server, pbx.call, callers, concurrent)
 
     with asyncio.Runner(loop_factory=lambda: FastLoop(speed)) as runner:

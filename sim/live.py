@@ -1,15 +1,24 @@
 """Simulated callers in real time, against the real server. A PBX, real or not, carries each call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
+from ivr.job_process import JobProcess, run_jobs
 from ivr.jobs import JobRunner
+from ivr.link import Child, Link
 from ivr.network import AmiSettings, ServerSettings
 from ivr.telephony.job_pool import JobPool
 from ivr.telephony.server import Observer, Server
 from sim.caller import Caller
+from sim.forking import fork_child
 from sim.transport import Stage, Traffic
+from verifier.audio import Seconds
+
+_RAMP: Seconds = 12  # shorter than a call, so that every line is busy at once
+FEW_CALLS = 10  # at once, whose jobs can share a process with their audio
 
 
 @dataclass(frozen=True)
@@ -21,9 +30,23 @@ class DialplanResult:
     account: str
 
 
-def staged_server(stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer) -> Server:
-    jobs = JobPool(JobRunner(stage.verifier, stage.store))
-    return Server(listen, [ami], jobs.start, stage.settings, stage.prompts, observer)
+@asynccontextmanager
+async def staged_server(
+    stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
+) -> AsyncIterator[Server]:
+    """With `fork`, jobs run in a second process, as they do for `dopline serve`."""
+    runner = JobRunner(stage.verifier, stage.store)
+    async with (
+        JobProcess(partial(_fork, runner)) if fork else nullcontext(JobPool(runner)) as jobs,
+        Server(listen, [ami], jobs.start, stage.settings, stage.prompts, observer) as server,
+    ):
+        yield server
+
+
+async def _fork(runner: JobRunner) -> tuple[Child, Link]:
+    """A scratch store's key is only in memory, so the process cannot be started afresh."""
+    runner.store.close()  # each side opens its own connections when it next needs one
+    return await fork_child(partial(run_jobs, runner))
 
 
 async def place_calls(
@@ -46,6 +69,6 @@ async def place_calls(
     lines = []
     for _ in range(concurrent):
         lines.append(asyncio.create_task(keep_one_line_busy()))
-        await asyncio.sleep(0.01)  # real calls do not all start in the same instant
+        await asyncio.sleep(min(0.2, _RAMP / concurrent))  # real calls do not all start in the same instant
     await asyncio.gather(*lines)
     return Traffic(server.tally.frames, server.tally.late_frames, server.tally.peak_calls, dropped)

@@ -1,6 +1,8 @@
 """Runs the sessions' jobs on threads."""
 
 import asyncio
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,13 +15,18 @@ JobEnd = asyncio.Future[JobDone | JobFailed]
 StartJob = Callable[[Job[Any]], JobEnd]
 
 
+def _give_way() -> None:
+    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+        os.nice(8)
+
+
 class JobPool:
     """Hearing and slow jobs have threads of their own, so that the steps of a verdict queue behind neither."""
 
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
         self._others = ThreadPoolExecutor(4, "job")
-        slow = ThreadPoolExecutor(1, "slow-job")
+        slow = ThreadPoolExecutor(1, "slow-job", _give_way)
         self._own: dict[type, ThreadPoolExecutor] = {
             Hear: ThreadPoolExecutor(1, "hearing"),
             Adapt: slow,

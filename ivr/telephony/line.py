@@ -23,6 +23,7 @@ _READ_BYTES = 8192  # on each beat, so that a flood cannot take the other calls'
 _SEND_BUFFER = 32768
 _KEYS = frozenset(bytes([key]) for key in b"0123456789*#ABCD")
 _TICK = Tick()
+_AUDIO = Kind.AUDIO.value
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +48,10 @@ class Line:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
 
     def send_frame(self) -> None:
-        self._send(encode(Kind.AUDIO, self.playout.next_frame()))
+        self._send(encode(_AUDIO, self.playout.next_frame()))
 
     def poll(self, now: Seconds) -> None:
-        """Due every 20 ms until `is_closed`. The listener hears of whatever came, or else of the time."""
+        """Due every 20 to 60 ms until `is_closed`. The listener hears of whatever came, or else of the time."""
         self._now = now
         try:
             data = self._socket.recv(_READ_BYTES)
@@ -89,12 +90,15 @@ class Line:
     def _take(self, data: bytes) -> bool:
         """Whether the listener was told anything."""
         allowance = (2 * (self._now - self._connected_at) + _MOST_AHEAD) * _BYTES_PER_SECOND
-        told = False
-        for kind, payload in self._parser.feed(data):
-            self._received += max(len(payload), _LEAST_COST)
-            if self._received > allowance:
-                self._drop("it sends far faster than real time")
-            elif (event := self._read_frame(kind, payload)) and self.listener:
+        frames, told = self._parser.feed(data), False
+        self._received += max(len(data), _LEAST_COST * len(frames))
+        if self._received > allowance:
+            self._drop("it sends far faster than real time")
+            return False
+        if len(frames) > 1 and all(kind == _AUDIO and len(payload) % 2 == 0 for kind, payload in frames):
+            frames = [(_AUDIO, b"".join([payload for _, payload in frames]))]
+        for kind, payload in frames:
+            if (event := self._read_frame(kind, payload)) and self.listener:
                 self.listener(event, self._now)
                 told = True
             if not self.is_open:
@@ -107,7 +111,7 @@ class Line:
                 self.call_id.set_result(str(uuid.UUID(bytes=payload)))
             else:
                 self._drop("it is not AudioSocket")
-        elif kind == Kind.AUDIO and len(payload) % 2 == 0:
+        elif kind == _AUDIO and len(payload) % 2 == 0:
             return Audio(payload) if payload else None
         elif kind == Kind.KEY:
             return Key(payload.decode()) if payload in _KEYS else None

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ivr.events import Audio, HungUp, Key
 from ivr.playout import FRAME
-from ivr.telephony.frames import Kind, encode
+from ivr.telephony.frames import FrameParser, Kind, encode
 from ivr.telephony.line import CLOSING_TIME, Line
 
 HELLO = encode(Kind.UUID, uuid.UUID(int=1).bytes)
@@ -53,7 +53,9 @@ def test_any_stream_gives_well_formed_events_and_one_hang_up(greets, pieces):
     audio = [event.pcm for event in events if isinstance(event, Audio)]
     keys = [event.key for event in events if isinstance(event, Key)]
     assert events.index(HungUp()) == len(events) - 1
-    assert all(pcm and len(pcm) % 2 == 0 and pcm in b"".join(pieces) for pcm in audio)
+    assert all(pcm and len(pcm) % 2 == 0 for pcm in audio)
+    sent = [payload for kind, payload in FrameParser().feed(b"".join(pieces)) if kind == Kind.AUDIO]
+    assert b"".join(sent).startswith(b"".join(audio))
     assert all(len(key) == 1 and key in "0123456789*#ABCD" for key in keys)
     assert call_id if greets else call_id or not (audio or keys)
 

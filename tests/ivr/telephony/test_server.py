@@ -52,9 +52,7 @@ async def test_the_verdict_is_the_same_however_audio_is_framed(stage, pair):
 
     callers, stranger = [pair.ring(holder) for _ in framings], pair.ring(impostor, holder)
     async with stand_in_pbx(stage) as pbx:
-        *genuine, turned_away = await asyncio.gather(
-            *map(pbx.call, callers, framings), pbx.call(stranger)
-        )
+        *genuine, turned_away = await asyncio.gather(*map(pbx.call, callers, framings), pbx.call(stranger))
     assert [(got.result, got.account) for got in genuine] == [("verified", pair.account(holder))] * len(framings)
     assert (turned_away.result, turned_away.reason) == ("rejected", "voice-differs")
     assert all(any(isinstance(action, Heard) for _, action in caller.transcript) for caller in callers)
