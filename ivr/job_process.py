@@ -5,6 +5,7 @@ import gc
 import itertools
 import logging
 import os
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -51,6 +52,7 @@ class JobProcess:
     """Use with `async with`. If the process dies, the jobs that it had fail, and later ones wait for the next."""
 
     def __init__(self, launch: Callable[[], Awaitable[tuple[Child, Link]]]) -> None:
+        self.is_ready = True
         self._launch = launch
         self._numbers = itertools.count()
         self._ends: dict[int, JobEnd] = {}
@@ -86,8 +88,10 @@ class JobProcess:
     async def _follow(self) -> None:
         while True:
             while isinstance(message := await self._link.receive(), tuple) or message is _READY:
+                self.is_ready = True
                 if isinstance(message, tuple):
                     self._settle(*message)
+            self.is_ready = False
             self._link.close()
             status = await self.process.wait()
             log.error("the job process ended, and will be replaced: %s", message or f"its exit status was {status}")
@@ -105,6 +109,7 @@ async def main(link: Link) -> None:
     if not isinstance(orders := await link.receive(), Orders):
         return
     config = orders.config
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends with its link, after the calls have finished
     try:
         with logging_as(orders.log_format), open_store(config, actor="server") as store:
             await run_jobs(JobRunner(Verifier.load(config.verifier.model, config.verifier.system), store), link)

@@ -32,6 +32,7 @@ class Link:
 
     @classmethod
     async def over(cls, connection: socket.socket) -> Self:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         return cls(*await asyncio.open_connection(sock=connection, limit=_BUFFER_BYTES))
 
     @property

@@ -48,7 +48,7 @@ class Service:
         fleet = self.fleet
         found = {
             "stopping": fleet.stopping,
-            "no worker is running": not fleet.reports,
+            "no worker is running": not any(report.can_score for report in fleet.reports.values()),
             "no PBX is connected": Health.CONNECTED not in fleet.pbxs.values(),
             "full": 0 < len(fleet.reports) * self.config.server.max_calls <= len(fleet.live_calls),
             self._store_watch.problem: bool(self._store_watch.problem),

@@ -26,6 +26,7 @@ _SPARE_FILES = 1024
 @dataclass(frozen=True)
 class Report:
     pids: tuple[int, ...]  # its own and its job process's
+    can_score: bool
     pbxs: dict[str, Health]  # by address
     live: list[CallRequest]
     tally: Tally  # since the last report
@@ -62,7 +63,8 @@ async def _report_until_stopped(link: Link, server: Server, jobs: JobProcess) ->
     while not any(ending.done() for ending in endings):
         if not link.unsent_bytes:
             healths = {address: pbx.health for address, pbx in server.pbxs.items()}
-            link.send(Report((os.getpid(), jobs.process.pid), healths, [*server.live.values()], server.tally.take()))
+            pids = (os.getpid(), jobs.process.pid)
+            link.send(Report(pids, jobs.is_ready, healths, [*server.live.values()], server.tally.take()))
         await asyncio.wait(endings, timeout=REPORT_INTERVAL, return_when=asyncio.FIRST_COMPLETED)
 
 

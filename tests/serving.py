@@ -1,15 +1,12 @@
-"""For tests of the server: callers who are quick, a socket worked by hand, and the programs around it."""
+"""For tests of the server: an installation, callers who are quick, and a socket worked by hand."""
 
 import asyncio
 import shutil
-import subprocess
 import uuid
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
-import pytest
 import soundfile
 
 from ivr.actions import Question
@@ -25,14 +22,11 @@ from sim.caller import new_call_id
 from sim.cast import Cast
 from sim.lines import LINES
 from sim.live import DialplanResult
-from sim.namespace import loopback_only
 from sim.served import write_config
 from sim.speakers import Repertoire
 from sim.transport import Stage
 from tests.whole_calls import speakers_in
-from verifier.errors import InputError
 
-DEPLOY = Path(__file__).parents[1] / "deploy"
 AMI = AmiSettings(secret="for-a-test")
 SERVER = {"port": ServerSettings.port}
 HANG_UP = (Kind.HANG_UP, b"")
@@ -154,38 +148,3 @@ async def until_ready(server, obstacle=None):
         return status == 503 and obstacle in text if obstacle else status == 200
 
     await until(is_so)
-
-
-@contextmanager
-def own_network(*needs):
-    """Nothing leaves it. 192.0.2.0/24 stands for a network beyond loopback. `needs` raise InputError."""
-    with ExitStack() as stack:
-        try:
-            for find in needs:
-                find()
-            stack.enter_context(loopback_only("192.0.2.1"))
-        except InputError as error:
-            pytest.skip(str(error))
-        yield
-
-
-@asynccontextmanager
-async def running(program, *arguments):
-    found = shutil.which(program) or shutil.which(program, path="/usr/sbin")
-    if not found:
-        pytest.skip(f"needs {program}")
-    process = subprocess.Popen([found, *arguments])
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-async def listening(host, port):
-    async def answers():
-        with suppress(ConnectionError):
-            (await asyncio.open_connection(host, port))[1].close()
-            return True
-
-    await until(answers)

@@ -118,7 +118,7 @@ def _summary(results: Counter[str], pbx: StandInPbx, server: Served, samples: li
         np.array([sample[name] for sample in samples])
         for name in ("calls_in_progress", "ended", "workers_memory_bytes", "workers_cpu_seconds_total", "time")
     )
-    verdicts = [entry["verdict_ms"] for entry in server.log if "verdict_ms" in entry] or [np.nan]
+    verdicts = [entry["verdict_ms"] for entry in server.log if "verdict_ms" in entry]
     first, last = np.flatnonzero(live >= 0.95 * live.max())[[0, -1]]
     return {
         "calls": results.total(),
@@ -128,8 +128,8 @@ def _summary(results: Counter[str], pbx: StandInPbx, server: Served, samples: li
         "seconds_at_peak": round(times[last] - times[first]),
         "core_used_at_peak_pct": round(100 * (cpu[last] - cpu[first]) / max(1, times[last] - times[first])),
         "cpu_ms_per_call": round(1000 * (cpu[-1] - cpu[0]) / results.total(), 1),
-        "verdict_ms_median": round(float(np.median(verdicts)), 1),
-        "verdict_ms_p99": round(float(np.percentile(verdicts, 99)), 1),
+        "verdict_ms_median": round(float(np.median(verdicts)), 1) if verdicts else None,
+        "verdict_ms_p99": round(float(np.percentile(verdicts, 99)), 1) if verdicts else None,
         "late_frames_pct": round(100 * pbx.late_frames / max(1, pbx.frames), 3),
         "idle_mb": round(memory[0] / _MEGABYTE),
         "mb_per_call": round((memory.max() - memory[0]) / max(1, live.max()) / _MEGABYTE, 2),

@@ -12,20 +12,9 @@ from dopline.cli import main
 from sim.audiosocket import StandInPbx
 from sim.ear import Ear
 from sim.served import served
+from tests.neighbours import DEPLOY, listening, own_network, running
 from tests.postgres import running_postgres
-from tests.serving import (
-    DEPLOY,
-    UNVERIFIED,
-    Impatient,
-    Pair,
-    brief_prompts,
-    install,
-    listening,
-    own_network,
-    running,
-    until,
-    until_ready,
-)
+from tests.serving import UNVERIFIED, Impatient, Pair, brief_prompts, install, until, until_ready
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from sim.asterisk_process import find_asterisk
 from sim.sip_phone import find_baresip
-from tests.serving import own_network
+from tests.neighbours import own_network
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,8 @@ from ivr.telephony.pbx import Health, Pbx
 from sim.asterisk import real_pbx
 from sim.served import served
 from sim.stand_in_ami import StandInAmi
-from tests.serving import AMI, DEPLOY, SERVER, UNVERIFIED, Impatient, install, listening, running
+from tests.neighbours import DEPLOY, listening, running
+from tests.serving import AMI, SERVER, UNVERIFIED, Impatient, install
 
 PBX, DOPLINE = "192.0.2.3", "192.0.2.4"
 

@@ -30,6 +30,10 @@ def workers_of(server):
     return [entry["pid"] for entry in server.log if "connected to version" in entry["message"]]
 
 
+def job_process_of(worker):
+    return int(subprocess.check_output(["pgrep", "--parent", str(worker)]))
+
+
 async def hold(pbx, caller):
     call = asyncio.create_task(pbx.call(caller))
     await asyncio.wait_for(caller.prompted.wait(), 30)
@@ -75,6 +79,19 @@ async def test_workers_share_the_calls_and_a_crash_takes_only_its_own(pbx, tmp_p
     assert "Neil" not in str(server.log)
 
 
+async def test_a_crash_of_the_job_process_drops_no_line(pbx, tmp_path):
+    async with served(install(tmp_path, [pbx.ami.settings])) as server:
+        await server.started()
+        pbx.port = server.port
+        call = await hold(pbx, caller := Impatient(key=""))
+        await until(lambda: caller.frames > 100)  # it is waiting for a digit, and has no job
+        (worker,) = workers_of(server)
+        os.kill(job_process_of(worker), signal.SIGSEGV)
+        await server.logged("the job process ended")
+        caller.key = "0"
+        assert (await call, workers_of(server)) == (caller.put_through, [worker])
+
+
 async def test_kill_9_loses_no_confirmed_enrolment_and_half_writes_none(pbx, tmp_path, corpus, verifier):
     pair = Pair.of(corpus)
     woman, man = pair.speakers
@@ -89,7 +106,8 @@ async def test_kill_9_loses_no_confirmed_enrolment_and_half_writes_none(pbx, tmp
         slow.reaction = (3, 3)
         cut_off = asyncio.create_task(pbx.call(slow))
         assert (await pbx.call(quick)).result == "enrolled"
-        os.kill(workers_of(server)[0], signal.SIGKILL)
+        os.kill(job_process_of(worker := workers_of(server)[0]), signal.SIGKILL)
+        os.kill(worker, signal.SIGKILL)
         assert await cut_off == UNVERIFIED
     with open_store(read_config(config)) as store:
         assert store.voices.load("new", verifier)
