@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,30 @@ def add_system(parser: argparse.ArgumentParser) -> None:
 def add_noise(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--noise", type=Path, metavar="DIR", help="WAV or FLAC recordings to use instead of synthetic noise"
+    )
+
+
+def add_alias(parser: argparse.ArgumentParser) -> None:
+    def alias(text: str) -> tuple[str, list[str]]:
+        if not re.fullmatch(r"[0-9]=[^\s,]+(,[^\s,]+)*", text):
+            raise argparse.ArgumentTypeError(f"must be like 0=oh or 0=oh,o, not {text!r}")
+        return text[0], text[2:].lower().split(",")
+
+    parser.add_argument(
+        "--alias",
+        type=alias,
+        action="append",
+        default=[],
+        metavar="DIGIT=WORD",
+        help="another word for a digit, with each way that the text column spells it, such as 0=oh,o",
+    )
+
+
+def add_peer(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--peer",
+        metavar="COMMAND",
+        help="another verifier's command, with {enrol}, {trials} and {scores} for its files",
     )
 
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from verifier.acoustic import open_network
 from verifier.audio import SAMPLE_RATE, Samples
+from verifier.copies import without_pauses
 from verifier.derived import Arrays
 from verifier.errors import InputError, import_extra
-from verifier.features import FRAMING
 from verifier.hmm import Indices
 from verifier.system import System
 from verifier.vocabulary import STATES_PER_WORD
@@ -23,7 +23,6 @@ WORDS_PER_BLOCK = 6
 _WIDEBAND_RATE, _BANDS = 16_000, 80
 _LEVEL, _HISS = 1500.0, 1.0  # in steps of 16-bit audio. The hiss keeps the empty bands above 4 kHz steady.
 _SHORTEST = SAMPLE_RATE // 4
-_MARGIN = 8  # frames
 _ADAPTED_SHARE, _MOST_ADAPTED = 0.1, 0.5
 
 
@@ -79,12 +78,12 @@ class WithEmbedding:
         first_states = (states % STATES_PER_WORD == 0) & (np.diff(states, prepend=-1) != 0)
         return {
             **self._system.observe(samples, states),
-            "speech": speech_in(samples, states),
+            "speech": without_pauses(samples, states)[0],
             "words": first_states.sum(),
         }
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
-        enrolled = self._whitened([np.concatenate([speech_in(*take) for take in takes])])
+        enrolled = self._whitened([np.concatenate([without_pauses(*take)[0] for take in takes])])
         return {**self._system.enrol(takes), "embedding": enrolled, "adapted_embedding": enrolled * 0}
 
     def voiceprint_from(self, statistics: Arrays) -> Arrays:
@@ -113,11 +112,6 @@ class WithEmbedding:
 
 def unit(vector: Vector) -> Vector:
     return np.asarray(vector / (np.linalg.norm(vector) + 1e-12), np.float32)
-
-
-def speech_in(samples: Samples, states: Indices) -> Samples:
-    near_speech = np.convolve(np.append(states >= 0, 0), np.ones(2 * _MARGIN + 1))[_MARGIN:][: len(states)] > 0
-    return samples[: len(states) * FRAMING.hop].reshape(-1, FRAMING.hop)[near_speech].ravel()
 
 
 def _blocks(observations: Sequence[Arrays]) -> Iterator[Samples]:

@@ -35,7 +35,7 @@ class Model:
 def read_model(folder: Path, system: str) -> Model:
     load = system_loader(system)
     recogniser = read_recogniser(folder)
-    path = folder / f"{system}.npz"
+    path = model_files(folder, system)[-1]
     if not path.is_file():
         raise InputError(f"{folder}: has no {system!r} system; make one with `dopline train --system {system}`")
     stored = path.read_bytes()
@@ -51,6 +51,10 @@ def read_model(folder: Path, system: str) -> Model:
     if trained_with != _digest(recogniser.acoustic.onnx):
         raise InputError(f"{path}: was trained with another {_ACOUSTIC}; train it again")
     return Model(f"{system}-{_digest(stored)}", recogniser, loaded, calibration)
+
+
+def model_files(folder: Path, system: str) -> list[Path]:
+    return [folder / name for name in (_MANIFEST, _ACOUSTIC, f"{system}.npz")]
 
 
 def read_recogniser(folder: Path) -> BuiltInRecogniser:
@@ -85,7 +89,7 @@ def write_system(folder: Path, name: str, system: System, calibration: Calibrati
     }
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
-    _replace(folder / f"{name}.npz", buffer.getvalue())
+    _replace(model_files(folder, name)[-1], buffer.getvalue())
 
 
 def _digest(data: bytes) -> str:

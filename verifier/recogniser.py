@@ -20,8 +20,10 @@ _SHORTEST_WORD = 12  # frames
 # How much less likely than the best free reading the prompt may be, in nats.
 _TOLERANCE = 35.0
 # Each further digit is another chance of a mishearing, and evidence that this prompt is the one being answered.
-_TOLERANCE_PER_FURTHER_DIGIT = 14.0
-_MOST_TOLERANCE = 105.0
+_TOLERANCE_PER_FURTHER_DIGIT = 17.0
+_MOST_TOLERANCE = 120.0
+# A word forced onto real silence costs more than this. A very faint "six" costs less.
+_FAINT_WORD_TOLERANCE = 55.0
 # Enrolment recordings come with their digits, so only gross disagreement is an error.
 _ENROLMENT_TOLERANCE_PER_DIGIT = 25.0
 # One state stands for all other speech and one for silence, so each has a higher prior than a digit's state.
@@ -113,11 +115,15 @@ class _Scored:
         return self._digit_states(forced)
 
     def _tolerance(self, prompted: tuple[Word, ...], heard: str) -> float:
-        """A long prompt gets more room for an unclear digit, but none for a missing or an extra one."""
-        is_sound = self.free.states != self.recogniser.vocabulary.silence_state
-        if len(heard) > len(prompted) or any(is_sound[word.frames].sum() < _SHORTEST_WORD for word in prompted):
+        """A long prompt gets more room for an unclear digit, little for a missing one, and none for an extra one."""
+        if len(heard) > len(prompted):
             return _TOLERANCE
-        return min(_TOLERANCE + _TOLERANCE_PER_FURTHER_DIGIT * (len(prompted) - 1), _MOST_TOLERANCE)
+        # A missing digit is forced onto silence, or onto a sliver of its neighbour. A mumbled one is other speech.
+        vocabulary, states = self.recogniser.vocabulary, self.free.states
+        support = (states != vocabulary.silence_state).astype(int) + (states == vocabulary.other_state)
+        has_faint_word = any(support[word.frames].sum() < _SHORTEST_WORD for word in prompted)
+        most = _FAINT_WORD_TOLERANCE if has_faint_word else _MOST_TOLERANCE
+        return min(_TOLERANCE + _TOLERANCE_PER_FURTHER_DIGIT * (len(prompted) - 1), most)
 
     def _digit_states(self, path: Alignment) -> Indices:
         return np.where(path.states < self.recogniser.vocabulary.digit_states, path.states, np.int32(-1))

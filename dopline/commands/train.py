@@ -1,10 +1,9 @@
 import argparse
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.options import add_noise, add_system, between
+from dopline.options import add_alias, add_noise, add_system, between
 
 if TYPE_CHECKING:
     from verifier.training.pipeline import Trained
@@ -16,14 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="DIR")
     add_system(parser)
     add_noise(parser)
-    add(
-        "--alias",
-        type=_alias,
-        action="append",
-        default=[],
-        metavar="DIGIT=WORD",
-        help="another word for a digit, with each way that the text column spells it, such as 0=oh,o",
-    )
+    add_alias(parser)
     add(
         "--recogniser",
         metavar="DIR",
@@ -50,12 +42,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _alias(text: str) -> tuple[str, list[str]]:
-    if not re.fullmatch(r"[0-9]=[^\s,]+(,[^\s,]+)*", text):
-        raise argparse.ArgumentTypeError(f"must be like 0=oh or 0=oh,o, not {text!r}")
-    return text[0], text[2:].lower().split(",")
-
-
 def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
     from verifier.calibration import LOOKS
     from verifier.training.calibrate import closer_impostors
@@ -70,7 +56,5 @@ def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
         yield f"  {name:<12}{scores.equal_error_rate():.2%} ({low:.2%} to {high:.2%})"
     if new_recogniser and (unheard := held_out(trained.utterances)):
         yield f"Single words that pass the digit check, from {len(unheard)} speakers whom the recogniser never heard:"
-        by_source = check_words(trained.recogniser, (each for each in trained.utterances if each.speaker in unheard))
-        for source, kinds in sorted(by_source.items()):
-            rates = (f"{kind} {n['pass'] / n['tries']:.1%} of {n['tries']}" for kind, n in sorted(kinds.items()))
-            yield f"  {source or 'all':<12}" + ", ".join(rates)
+        words = check_words(trained.recogniser, (each for each in trained.utterances if each.speaker in unheard))
+        yield from (f"  {kind:<12}{passed / tries:.1%} of {tries}" for kind, (passed, tries) in words.items())

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from verifier.answer import DIGITS
@@ -15,16 +16,21 @@ from verifier.vocabulary import STATES_PER_WORD
 STATES = len(DIGITS) * STATES_PER_WORD
 _ORDER, _CEPSTRA = 18, 20
 WIDTH = 2 * _CEPSTRA + 2
-STREAMS = (slice(0, _CEPSTRA + 2), slice(_CEPSTRA + 2, WIDTH))
+FIRST_DELTA = _CEPSTRA + 2
+IN_STREAM = np.eye(2, dtype=np.float32)[(np.arange(WIDTH) >= FIRST_DELTA).astype(int)]  # (features, streams)
 
 _PITCH_FRAMING = Framing(window=320, fft_size=512, pre_emphasis=0)
 _PITCH_BINS = 129  # up to 2 kHz
 _PERIODS = np.arange(18, 140)  # in samples: 444 down to 58 Hz
 
 
+def is_scored(states: Indices) -> NDArray[np.bool_]:
+    return (states >= 0) & (states < STATES)
+
+
 def speech_features(samples: Samples, states: Indices) -> tuple[Frames, Indices]:
     """The frames within digits, (frames, WIDTH), and their states."""
-    is_digit = (states >= 0) & (states < STATES)
+    is_digit = is_scored(states)
     if not is_digit.any():
         return np.zeros((0, WIDTH), np.float32), states[:0]
     with_neighbours = np.flatnonzero(np.convolve(is_digit, np.ones(5))[2:-2])

@@ -1,25 +1,23 @@
 """Scores a voice by how much better the caller's states explain each frame than the impostors' do."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from verifier.audio import Samples
-from verifier.channel import Line, LineKind
+from verifier.copies import line_copies
 from verifier.derived import Arrays
 from verifier.dop.background import Eigenchannels, Floats, Mixtures, Statistics
-from verifier.dop.streams import STREAMS, WIDTH, speech_features
-from verifier.features import FRAMING
+from verifier.dop.cohort import Cohort
+from verifier.dop.streams import IN_STREAM, WIDTH, is_scored, speech_features
 from verifier.hmm import Indices
 
 RELEVANCE = 6  # frames of a caller's speech that weigh as much as the impostors' mean
-_STREAM_WEIGHTS = np.array([0.6, 0.4], np.float32)
+_STREAM_WEIGHTS = np.array([0.55, 0.45], np.float32)
+_SATURATION = 8  # neighbouring frames are alike, so one Gaussian's never count for more than this many
 _NEAREST_IN_COHORT = 20
 _MOST_ADAPTED = 0.5  # of the enrolment's weight, in each Gaussian
-_ENROLMENT_LINES = 6
-_ENROLMENT_LINE = LineKind((0.1, 0.5), (12, 30), 4, ("ulaw", "gsm"), (0, 0.03))
-_IN_STREAM = np.stack([np.isin(np.arange(WIDTH), np.arange(WIDTH)[stream]) for stream in STREAMS], 1).astype(np.float32)
+_ENROLMENT_LINES = 10
 _TINY = np.float32(1e-6)
 
 
@@ -32,19 +30,14 @@ class Dop:
         self.arrays = arrays
         self.mixtures = Mixtures(*(arrays[name].astype(np.float32) for name in Mixtures.__annotations__))
         self.channels = Eigenchannels(arrays["eigenchannels"].astype(np.float32))
-        cohort = arrays["cohort"].astype(np.float32)  # (voices, Gaussians, features), each on a scale of its own
-        self._cohort = [np.ascontiguousarray(cohort[..., stream]).reshape(len(cohort), -1) for stream in STREAMS]
-        self._cohort_sizes = np.ascontiguousarray((np.square(cohort) @ _IN_STREAM).transpose(0, 2, 1))
+        self._cohort = Cohort(arrays["cohort"])
 
     def observe(self, samples: Samples, states: Indices) -> Arrays:
-        return dict(zip(("frames", "states"), speech_features(samples, states), strict=True))
+        frames, scored_states = speech_features(samples, states)
+        return {"frames": frames, "states": scored_states, "is_scored": is_scored(states[states >= 0])}
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
-        """The speech is also sent down simulated lines, so that the voiceprint holds what survives them."""
-        samples = np.concatenate([samples[: len(states) * FRAMING.hop] for samples, states in takes])
-        states = np.concatenate([states for _, states in takes])
-        rng = np.random.default_rng(0)
-        copies = [samples, *(line.carry(samples, rng) for line in self._lines)]
+        copies, states = line_copies(takes, _ENROLMENT_LINES)
         heard = [self.mixtures.statistics(*speech_features(copy, states)) for copy in copies]
         return self.voiceprint_from(vars(average([self.channels.remove(each) for each in heard])))
 
@@ -60,17 +53,27 @@ class Dop:
 
     def measure(self, observations: Sequence[Arrays]) -> Arrays:
         heard = self.channels.remove(self.mixtures.statistics(*_joined(observations)))
-        lengths = np.sqrt((1 / (heard.counts + 1)) @ np.square(heard.sums) @ _IN_STREAM) + _TINY
-        gains = np.stack([c @ heard.sums[:, s].ravel() for c, s in zip(self._cohort, STREAMS, strict=True)], axis=1)
-        cohort = np.sort(_fused(gains, self._cohort_sizes @ heard.counts, lengths))[-_NEAREST_IN_COHORT:]
-        return {"counts": heard.counts, "sums": heard.sums, "lengths": lengths, "cohort": cohort.mean(keepdims=True)}
+        damping = 1 / (1 + heard.counts / _SATURATION)
+        counts, squares = heard.counts * damping, np.square(heard.sums * damping[:, None]) @ IN_STREAM
+        # A Gaussian whose frames lie far out has more likely met a noise than an unusual voice.
+        trust = 1 / np.sqrt(squares.sum(axis=1) / (WIDTH * (counts + 0.3)) + 0.2)
+        lengths = np.sqrt(np.square(trust) / (counts + 1) @ squares) + _TINY
+        weights = (damping * trust)[:, None] / lengths
+        rivals = _fused(*self._cohort.compare(counts, heard.sums * (weights @ IN_STREAM.T)))
+        return {
+            "counts": heard.counts,
+            "sums": heard.sums.astype(np.float16),
+            "damped_counts": counts,
+            "weights": weights,
+            "cohort": np.sort(rivals)[-_NEAREST_IN_COHORT:].mean(),
+        }
 
     def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
         """The DOP score, less that of the training voices that suit the attempt best."""
         offsets = _offsets(voiceprint)
-        gains = (offsets * statistics["sums"]).sum(axis=0) @ _IN_STREAM
-        sizes = statistics["counts"] @ np.square(offsets) @ _IN_STREAM
-        return float(_fused(gains, sizes, statistics["lengths"]) - statistics["cohort"][0])
+        gains = ((offsets * statistics["sums"].astype(np.float32)) @ IN_STREAM * statistics["weights"]).sum(axis=0)
+        sizes = statistics["damped_counts"] @ np.square(offsets) @ IN_STREAM
+        return float(_fused(gains, sizes) - statistics["cohort"])
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Floats]:
         frames, states = _joined(observations)
@@ -80,22 +83,19 @@ class Dop:
         slopes = (offsets[:, None] @ mixtures.whitening).reshape(mixtures.means.shape)
         levels = (offsets * (shift + offsets / 2)).sum(axis=1).reshape(mixtures.log_weights.shape)
         ratios = (slopes[states] * (frames[:, None] - mixtures.means[states])).sum(axis=2) - levels[states]
-        scores = (mixtures.shares(frames, states) * ratios).sum(axis=1)
-        return np.split(scores, np.cumsum([len(each["states"]) for each in observations[:-1]], dtype=int))
-
-    @cached_property
-    def _lines(self) -> list[Line]:
-        rng = np.random.default_rng(0)
-        return [_ENROLMENT_LINE.draw(rng) for _ in range(_ENROLMENT_LINES)]
+        scored = np.concatenate([each["is_scored"] for each in observations])
+        scores = np.zeros(len(scored), np.float32)
+        scores[scored] = (mixtures.shares(frames, states) * ratios).sum(axis=1)
+        return np.split(scores, np.cumsum([len(each["is_scored"]) for each in observations[:-1]], dtype=int))
 
 
 def average(copies: Sequence[Statistics]) -> Statistics:
     return Statistics(np.mean([c.counts for c in copies], axis=0), np.mean([c.sums for c in copies], axis=0))
 
 
-def _fused(gains: Floats, sizes: Floats, lengths: Floats) -> Floats:
+def _fused(gains: Floats, sizes: Floats) -> Floats:
     """Summed over frames, DOP is gain − size / 2. A line scales the gain, so each stream's is taken as a cosine."""
-    return np.asarray(gains / ((np.sqrt(sizes) + _TINY) * lengths) @ _STREAM_WEIGHTS)
+    return np.asarray(gains / (np.sqrt(sizes) + _TINY) @ _STREAM_WEIGHTS)
 
 
 def _joined(observations: Sequence[Arrays]) -> tuple[Floats, Indices]:

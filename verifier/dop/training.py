@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from verifier.audio import Samples
@@ -22,7 +23,7 @@ _GAUSSIANS_PER_STATE = 2
 _EM_ROUNDS = 6
 _MOST_FRAMES_PER_STATE = 12_000
 _SHRINKAGE = 0.3  # of each Gaussian's covariance towards its state's
-_EIGENCHANNELS = 60
+_EIGENCHANNELS = 24
 _EIGENCHANNEL_SCALE = 3.0
 _LEAST_WORDS, _WORDS_PER_RUN = 16, 50
 _SPEEDS = (0.88, 0.94, 1.06, 1.13)
@@ -131,7 +132,7 @@ def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Eigenchannels:
     return Eigenchannels(directions.reshape(count, -1, WIDTH))
 
 
-def _cohort_voice(own: Sequence[Sequence[Statistics]], channels: Eigenchannels) -> np.ndarray:
-    runs = [average([channels.remove(copy) for copy in copies]) for copies in own]
-    offsets = _offsets(Statistics(sum(run.counts for run in runs), sum(run.sums for run in runs)))  # type: ignore[arg-type]
+def _cohort_voice(own: Sequence[Sequence[Statistics]], channels: Eigenchannels) -> NDArray[np.int8]:
+    mean = average([channels.remove(copy) for copies in own for copy in copies])
+    offsets = _offsets(Statistics(mean.counts * len(own), mean.sums * len(own)))
     return np.clip(np.rint(offsets * _COHORT_LEVELS / offsets.std()), -127, 127).astype(np.int8)

@@ -11,10 +11,13 @@ import soxr
 from verifier.answer import DIGITS
 from verifier.audio import SAMPLE_RATE, Samples
 from verifier.channel import Line
+from verifier.errors import InputError
 from verifier.features import FRAMING, Frames
 from verifier.hmm import Indices
 from verifier.tables import Row, read_table
 from verifier.vocabulary import STATES_PER_WORD, Vocabulary
+
+Alias = tuple[str, Sequence[str]]  # a digit, and the spellings of one further word for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +92,11 @@ def join(parts: Sequence[Utterance]) -> Utterance:
     )
 
 
-def read_corpus(tables: Sequence[Path], vocabulary: Vocabulary, spellings: Mapping[str, int]) -> list[Utterance]:
-    """Rows hold `digits`, or `text` in which numerals and `spellings` are digits and all else is other speech."""
-    known = {digit: word for word, digit in enumerate(DIGITS)} | dict(spellings)
+def read_corpus(tables: Sequence[Path], vocabulary: Vocabulary, aliases: Sequence[Alias] = ()) -> list[Utterance]:
+    """Rows hold `digits`, or `text` in which numerals and `aliases` are digits and all else is other speech."""
+    if aliases and "".join(digit for digit, _ in aliases) != vocabulary.aliases:
+        raise InputError(f"the recogniser has aliases for {', '.join(vocabulary.aliases) or 'no digit'}, unlike these")
+    known = {name: word for word, names in enumerate([*DIGITS, *(names for _, names in aliases)]) for name in names}
     return [_utterance(row, vocabulary, known) for table in tables for row in read_table(table, ["speaker", "path"])]
 
 

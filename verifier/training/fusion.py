@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from verifier.audio import Samples
+from verifier.copies import without_pauses
 from verifier.derived import Arrays
-from verifier.embedding import WORDS_PER_BLOCK, Extractor, Vector, WithEmbedding, speech_in
+from verifier.embedding import WORDS_PER_BLOCK, Extractor, Vector, WithEmbedding
 from verifier.system import System, Trainer
 from verifier.training.calibrate import closer_impostors, fit_logistic
 from verifier.training.progress import progress
@@ -30,7 +31,9 @@ class FusionTrainer:
             for speech in (call.speech for call in callers[name].calls):
                 for first in range(0, len(speech.words), WORDS_PER_BLOCK):
                     words = [speech.word_take(index) for index in range(len(speech.words))[first:][:WORDS_PER_BLOCK]]
-                    self._vectors[name].append(self._embed(np.concatenate([speech_in(*word) for word in words])))
+                    self._vectors[name].append(
+                        self._embed(np.concatenate([without_pauses(*word)[0] for word in words]))
+                    )
         self._weight = self._fit_weight(callers, split_speakers(list(callers), _FOLDS, np.random.default_rng(seed)))
 
     def fit(self, without: frozenset[str]) -> System:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from verifier.model import read_recogniser, write_recogniser, write_system
 from verifier.recogniser import BuiltInRecogniser
 from verifier.system import DEFAULT_SYSTEM, system_loader, system_trainer
 from verifier.training.calibrate import fit_calibration
-from verifier.training.corpus import Utterance, read_corpus, source_of
+from verifier.training.corpus import Alias, Utterance, read_corpus, source_of
 from verifier.training.fusion import FusionTrainer
 from verifier.training.recogniser import realign, train_recogniser
 from verifier.training.rehearsal import Trials, cross_validate, rehearse, split_speakers
@@ -34,7 +34,7 @@ class Recipe:
     tables: Sequence[Path]
     system: str = DEFAULT_SYSTEM
     noises: Sequence[Samples] = ()
-    aliases: Sequence[tuple[str, Sequence[str]]] = field(default_factory=tuple)  # a digit, and one word's spellings
+    aliases: Sequence[Alias] = ()
     recogniser: Path | None = None  # a model whose recogniser to reuse
     steps: int | None = None
     seed: int = 0
@@ -56,7 +56,7 @@ def train(recipe: Recipe, folder: Path) -> Trained:
         Extractor(embedding)
     reused = read_recogniser(recipe.recogniser) if recipe.recogniser else None
     vocabulary = reused.vocabulary if reused else Vocabulary("".join(digit for digit, _ in recipe.aliases))
-    utterances = read_corpus(recipe.tables, vocabulary, _spellings(recipe, vocabulary))
+    utterances = read_corpus(recipe.tables, vocabulary, recipe.aliases)
     _check_amount(utterances, None if reused else recipe)
     folder.mkdir(parents=True, exist_ok=True)
     unheard = held_out(utterances)
@@ -77,12 +77,6 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     write_recogniser(folder, recogniser)
     write_system(folder, recipe.system, system, calibration)
     return Trained(recogniser, utterances, calibration, trials)
-
-
-def _spellings(recipe: Recipe, vocabulary: Vocabulary) -> dict[str, int]:
-    if recipe.aliases and "".join(digit for digit, _ in recipe.aliases) != vocabulary.aliases:
-        raise InputError(f"{recipe.recogniser}: its recogniser was trained with other aliases than these")
-    return {name: word for word, (_, names) in enumerate(recipe.aliases, len(DIGITS)) for name in names}
 
 
 def _check_amount(utterances: Sequence[Utterance], recogniser_recipe: Recipe | None) -> None:

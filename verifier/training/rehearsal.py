@@ -54,7 +54,7 @@ def rehearse(
     callers = {}
     for name in progress(sorted(speech), "calls"):
         words = single_words(speech[name])
-        split = min(_ENROLMENT_WORDS, len(words) - MOST_DIGITS)
+        split = min(_ENROLMENT_WORDS, len(words) - digits)
         callers[name] = Caller(join(words[:split]), [])
         for number in range(calls):
             said = join([words[split + i] for i in rng.permutation(len(words) - split)[:digits]])
