@@ -42,7 +42,7 @@ class Installation:
         A voice that is on the watchlist, or unlike the one that it replaces, is held for approval, with an InputError.
         """
         if not replace and self.store.attempts.standing(check_account_name(account)) is not Standing.NOT_ENROLLED:
-            raise InputError(f"account {account!r} is enrolled already; to discard its voice, ask to replace it")
+            raise InputError(f"account {account!r} is enrolled already; to change its voice, ask to replace it")
         enrol_recordings(self.verifier, self.store, account, takes, consent)
 
     def verify(self, account: str, take: Take) -> Verdict:

@@ -71,15 +71,17 @@ class Screen:
 
     account: str
     answers: tuple[Answer, ...]
-    evidence: Evidence | None = None  # of those answers, if it has been measured
+    verdict: Verdict | None = None  # on those answers, if they have been scored
 
     def run(self, verifier: Verifier, store: Store) -> Screening:
-        evidence, words = self.evidence or verifier.measure(self.answers), speckles(self.answers)
+        evidence = self.verdict.evidence if self.verdict else verifier.measure(self.answers)
+        accepted = self.verdict is not None and self.verdict.decision is Decision.ACCEPT
+        words = speckles(self.answers)
         return Screening(
             evidence,
             tuple(word.fingerprint() for word in words),
             reuse_score(words, store.calls.fingerprints(self.account)),
-            watched_call(verifier, store, evidence),
+            watched_call(verifier, store, evidence, accepted),
         )
 
 

@@ -65,8 +65,11 @@ class Endpointer:
         pcm = self._unframed + pcm
         whole = len(pcm) - len(pcm) % FRAME_BYTES
         self._unframed = pcm[whole:]
-        for start in range(0, whole, FRAME_BYTES):
-            self._take_frame(pcm[start : start + FRAME_BYTES], now)
+        frames = np.frombuffer(pcm, "<i2", whole // 2).astype(np.float32).reshape(-1, FRAME_BYTES // 2)
+        # Differences weigh a hiss at the start of a word up, and rumble down.
+        change = frames[:, 1:] - frames[:, :-1]
+        for start, power in zip(range(0, whole, FRAME_BYTES), np.vecdot(change, change).tolist(), strict=True):
+            self._take_frame(pcm[start : start + FRAME_BYTES], power, now)
 
     @property
     def has_new_speech(self) -> bool:
@@ -93,9 +96,9 @@ class Endpointer:
         due = min(_LONGEST_BYTES, 2 * round((now - self.opened_at) * SAMPLE_RATE) - arriving)
         self._turn += bytes(max(0, due - len(self._turn)) // FRAME_BYTES * FRAME_BYTES)
 
-    def _take_frame(self, frame: bytes, now: Seconds) -> None:
+    def _take_frame(self, frame: bytes, power: float, now: Seconds) -> None:
         # webrtcvad alone takes a car or a fan for speech, for as long as it lasts.
-        loud = self._rises_above_noise(frame)
+        loud = self._rises_above_noise(power)
         self._run = self._run + 1 if self._vad.is_speech(frame, SAMPLE_RATE) and loud else 0
         self._before.append(frame)
         if self._turn is None or len(self._turn) >= _LONGEST_BYTES:
@@ -107,11 +110,7 @@ class Endpointer:
             if self._speech_start is None:
                 self._speech_start = self._speech_end - self._run
 
-    def _rises_above_noise(self, frame: bytes) -> bool:
-        samples = np.frombuffer(frame, "<i2").astype(np.float32)
-        # Differences weigh a hiss at the start of a word up, and rumble down.
-        change = samples[1:] - samples[:-1]
-        power = float(change.dot(change))
+    def _rises_above_noise(self, power: float) -> bool:
         self._powers.append(power)
         if self._frames_seen % _NOISE_UPDATE_FRAMES == 0:
             self._threshold = sorted(self._powers)[len(self._powers) // 4] * _ABOVE_NOISE

@@ -7,7 +7,8 @@ from difflib import SequenceMatcher
 from random import Random
 
 from ivr.actions import Question
-from ivr.dialogue import KEY_TRIES, CallEnded, Dialogue, Step
+from ivr.conversation import CallEnded, Step
+from ivr.dialogue import KEY_TRIES, Dialogue
 from ivr.jobs import CheckCode, SaveEnrolment
 from ivr.results import Reason, Result
 from verifier.answer import DIGITS, TRIM_MARGIN, Answer, Check

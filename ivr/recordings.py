@@ -79,7 +79,7 @@ def verify_recording(verifier: Verifier, store: Store, account: str, take: Take,
         verdict = Verdict(account, refused, heard=answer.heard)
     else:
         scored = Score(voice, (answer,), point).run(verifier, store)
-        screening = Screen(account, (answer,), scored.evidence).run(verifier, store)
+        screening = Screen(account, (answer,), scored).run(verifier, store)
         decision = objection(screening, settings) or scored.decision
         if decision is Decision.ACCEPT and not Succeed(voice).run(verifier, store):
             decision = Decision.REJECT

@@ -14,28 +14,43 @@ from verifier.engine import Verifier
 from verifier.fingerprints import speckles
 
 log = logging.getLogger(__name__)
-# These checks do not follow the policy: a lenient one would let accounts be taken over, a strict one would hide fraud.
-_SAME_VOICE = OperatingPoint()
+# A voiceprint from one call of six digits scores everyone lower than an enrolment does, by about this much.
+_ONE_CALL_HANDICAP = 7.5
+# Rates of false matches. They do not follow the policy: a lenient one would let accounts be taken over, and a strict
+# one would hide fraud. Turning away a caller who would be verified takes more than asking an operator to look.
+_TO_REPLACE = _TO_REFUSE = 0.001
+_TO_SUSPECT = 0.02
 
 
-def watched_call(verifier: Verifier, store: Store, evidence: Evidence) -> str | None:
-    """The call on the watchlist that has this voice, if there is one."""
-    watched = store.watchlist.voiceprints(verifier)
-    if not watched or evidence.arrays["digits"] < FEWEST_DIGITS:
+def watched_call(verifier: Verifier, store: Store, evidence: Evidence, accepted: bool) -> str | None:
+    """The call on the watchlist that has this attempt's voice, if there is one."""
+    if evidence.arrays["digits"] < FEWEST_DIGITS:
         return None
-    score, call_id = max((verifier.score(voiceprint, evidence), call_id) for call_id, voiceprint in watched.items())
+    scores = {
+        call_id: verifier.score(voiceprint, evidence) + _ONE_CALL_HANDICAP / max(1, int(watched.arrays["digits"]) / 6)
+        for call_id, (voiceprint, watched) in store.watchlist.voices(verifier).items()
+    }
+    return _best_match(scores, _threshold(verifier, _TO_REFUSE if accepted else _TO_SUSPECT))
+
+
+def _best_match(scores: dict[str, float], threshold: float) -> str | None:
     # Each further voice is another chance of a false alarm, so the odds must be that much longer.
-    if score < verifier.model.calibration.threshold(_SAME_VOICE) + math.log(len(watched)):
+    if not scores or max(scores.values()) < threshold + math.log(len(scores)):
         return None
+    call_id = max(scores, key=scores.__getitem__)
     log.warning("a caller has the voice of call %s, which was marked as fraud", call_id)
     return call_id
+
+
+def _threshold(verifier: Verifier, false_alarms: float) -> float:
+    return verifier.model.calibration.threshold(OperatingPoint(false_alarms))
 
 
 def new_voice(
     verifier: Verifier, takes: Sequence[Take], consent: Consent, voiceprint: Voiceprint | None = None
 ) -> tuple[NewVoice, list[Answer]]:
     answers = [verifier.hear(take.samples, take.digits) for take in takes]
-    fingerprints = [word.fingerprint() for answer in answers for word in speckles([answer])]
+    fingerprints = [word.fingerprint() for word in speckles(answers)]
     return NewVoice(takes, voiceprint or voiceprint_from_usable(verifier, takes), fingerprints, consent), answers
 
 
@@ -43,12 +58,12 @@ def submit_enrolment(
     verifier: Verifier, store: Store, account: str, voice: NewVoice, answers: Sequence[Answer], code: str | None = None
 ) -> Reason | None:
     """Saves the voice, or else holds it for an operator and says why."""
-    evidence, former = verifier.measure(answers), store.voices.load(account, verifier)
-    if watched_call(verifier, store, evidence):
+    former, watched = store.voices.load(account, verifier), store.watchlist.voices(verifier)
+    scores = {call_id: verifier.score(voice.voiceprint, evidence) for call_id, (_, evidence) in watched.items()}
+    likeness = verifier.score(former.voiceprint, verifier.measure(answers)) if former else math.inf
+    if _best_match(scores, _threshold(verifier, _TO_SUSPECT)):
         cause = Reason.WATCHLISTED
-    elif former and not verifier.score(former.voiceprint, evidence) >= verifier.model.calibration.threshold(
-        _SAME_VOICE
-    ):
+    elif not likeness >= _threshold(verifier, _TO_REPLACE):
         cause = Reason.VOICE_DIFFERS
     else:
         store.voices.enrol(account, voice, code)

@@ -10,7 +10,8 @@ from random import Random
 from ivr.actions import Action, Decided, Finish, Question
 from ivr.attempt import Adapt
 from ivr.call_record import RecordCall
-from ivr.dialogue import EVEN_PAUSE, KEY_TRIES, CallEnded, Dialogue, Step
+from ivr.conversation import EVEN_PAUSE, CallEnded, Step
+from ivr.dialogue import KEY_TRIES, Dialogue
 from ivr.enrolment import Enrolment
 from ivr.events import Event
 from ivr.jobs import Admit

@@ -10,7 +10,8 @@ from random import Random
 
 from ivr.actions import Scored
 from ivr.attempt import BeginAttempt, Score, Screen, Screening, Succeed, Verdict
-from ivr.dialogue import Dialogue, Step
+from ivr.conversation import Step
+from ivr.dialogue import Dialogue
 from ivr.results import Reason, Result
 from ivr.settings import CallSettings
 from ivr.store import Standing, Voice
@@ -61,8 +62,7 @@ class Verification:
 
     def screen(self, account: str) -> Step[None]:
         if self.answers and self.screening is None:
-            evidence = self.verdict.evidence if self.verdict else None
-            self.screening = yield from self.dialogue.run(Screen(account, tuple(self.answers), evidence))
+            self.screening = yield from self.dialogue.run(Screen(account, tuple(self.answers), self.verdict))
 
     def _ask_until_sure(self, voice: Voice | None) -> Step[tuple[Result, Reason]]:
         dialogue, settings = self.dialogue, self.dialogue.settings

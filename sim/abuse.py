@@ -1,5 +1,6 @@
 """Attacks on a scratch server. Each scenario counts how often it was stopped, and what that cost honest callers."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -12,6 +13,7 @@ from ivr.settings import CallSettings
 from ivr.store import Rules
 from sim.caller import Caller
 from sim.cast import Cast, scratch_stage
+from sim.lines import LINES
 from sim.memory import run_calls
 from sim.speakers import Repertoire, Speaker, lookalikes
 from sim.transport import Stage
@@ -36,7 +38,7 @@ class Attacks:
             first, replay = (
                 replace(self._caller(holder, holder, once_each), digit_source=Random(seed)) for _ in range(2)
             )
-            fresh.append(self._ring(first))
+            fresh.append(self._ring(replace(first, line=LINES["clean"].draw(self._rng))))
             from_call.append(self._ring(replay))
             from_enrolment.append(self._ring(self._caller(holder, holder, holder.enrol)))
         return {
@@ -164,5 +166,9 @@ def run_scenario(name: str, cast: Cast, verifier: Verifier, seed: int = 0) -> di
     rules = _DIALLER_RULES if name == "dialling" else Rules(failures_per_hour=1_000_000_000)
     with scratch_stage(verifier, settings, rules=rules) as stage:
         cast.enrol(stage)
-        findings = SCENARIOS[name](Attacks(cast, stage, seed))
+        logging.disable(logging.WARNING)  # the alarms are expected, and are counted
+        try:
+            findings = SCENARIOS[name](Attacks(cast, stage, seed))
+        finally:
+            logging.disable(logging.NOTSET)
     return {finding: {"count": sum(cases), "of": len(cases)} for finding, cases in findings.items()}

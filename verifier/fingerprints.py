@@ -25,7 +25,7 @@ _NEIGHBOUR_BINS, _NEIGHBOUR_FRAMES = 3, 17
 _FINGERPRINT_BYTES = _ROWS * (_BINS.stop - _BINS.start) // 8
 _WORDS_JUDGED = 4
 # In standard deviations of chance. The best match of a fresh word, over all shifts and fingerprints, is about 4.
-REUSED = 6.2
+REUSED = 6.0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sim.transcript import describe_call
 from verifier.audio import from_pcm, write_audio
 from verifier.engine import Verifier
 
-_SPEED = 12
+_SPEED = 100
 _TITLES = {
     "enrolment": "{} enrols, on a landline",
     "genuine": "{} rings again, on another line ({})",
@@ -25,14 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("words", type=Path, nargs="?", metavar="WORDS.csv", help="real callers, as for `dopline sim`")
     add("-o", "--output", type=Path, default=Path("dopline-demo"), metavar="DIR", help="(default: dopline-demo)")
     add("--line", choices=LINES, default="mobile", help="for the two calls after the enrolment (default: mobile)")
-    add("--real-time", action="store_true", help=f"do not run the clock {_SPEED} times faster")
+    add("--real-time", action="store_true", help="do not speed the clock up")
 
 
 def run(args: argparse.Namespace) -> int:
     cast = Cast(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
     args.output.mkdir(parents=True, exist_ok=True)
     callers = f"recordings from {args.words}" if args.words else "synthetic voices (text-to-speech), not people"
-    pace = "in real time" if args.real_time else f"{_SPEED} times faster than real time"
+    pace = "in real time" if args.real_time else "faster than real time"
     print(f"Three calls to a real Dopline server over AudioSocket, {pace}.\nThe callers are {callers}.")
     print("Scores above zero favour the account's holder, and those below favour an impostor.", flush=True)
     failed = False

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-d", "--digits", action="append", default=[], help='those said, such as "0 4 7": once for each recording'
     )
     parser.add_argument("--consent", default="", metavar="TEXT", help="the wording that the speaker agreed to")
-    parser.add_argument("--replace", action="store_true", help="discard the voice that the account already has")
+    parser.add_argument("--replace", action="store_true", help="replace the voice that the account already has")
     add_channel(parser)
     add_config(parser)
     add_json(parser)

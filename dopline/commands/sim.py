@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--line", choices=LINES, default="clean", help="the kind of line that each call draws from (default: clean)")
     add_noise(parser)
     add("--echo", action="store_true", help="send the prompts back down every line")
-    add("--no-reuse", action="store_true", help="say no word twice, and keep adaptation and lockouts between calls")
+    add("--no-reuse", action="store_true", help="say no word twice; keep adaptation, lockouts and replay checks")
     add(
         "--adaptation",
         type=between(1, 100),

@@ -80,7 +80,7 @@ def _copy(source: Store, target: Connection) -> None:
         for table in metadata.sorted_tables:
             rows = connection.execute(select(table), execution_options={"yield_per": _ROWS_AT_ONCE}).mappings()
             for batch in rows.partitions(_ROWS_AT_ONCE):
-                target.execute(insert(table), batch)
+                target.execute(insert(table), [dict(row) for row in batch])
 
 
 def _write_durably(path: Path, key: Key) -> None:

@@ -29,7 +29,7 @@ class Watchlist:
     def __init__(self, database: Database, calls: Calls) -> None:
         self._database = database
         self._calls = calls
-        self._voiceprints: dict[tuple[str, str], Voiceprint] = {}
+        self._opened: dict[tuple[str, str], tuple[Voiceprint, Evidence]] = {}
 
     def mark(self, call_id: str, label: str) -> bool:
         """Label a call as genuine or fraud. True if its voice is now watched, which needs the call's evidence."""
@@ -63,18 +63,19 @@ class Watchlist:
             owners = self._database.owners(connection, (row.account_id for row in rows))
         return [Watched(r.call_id, owners[r.account_id].name, as_datetime(r.added_at), r.model_id) for r in rows]
 
-    def voiceprints(self, verifier: Verifier) -> dict[str, Voiceprint]:
+    def voices(self, verifier: Verifier) -> dict[str, tuple[Voiceprint, Evidence]]:
         """By call id. Each is opened once, but the list is read every time, since any server may change it."""
         with self._database.reading() as connection:
             listed = [(row.call_id, row.model_id) for row in connection.execute(_LISTED)]
-            self._voiceprints = current = {
-                key: self._voiceprints.get(key) or verifier.voiceprint_from(self._evidence(connection, key[0]))
+            self._opened = current = {
+                key: self._opened.get(key) or self._open(connection, key[0], verifier)
                 for key in listed
                 if key[1] == verifier.model_id
             }
-        return {call_id: voiceprint for (call_id, _), voiceprint in current.items()}
+        return {call_id: voice for (call_id, _), voice in current.items()}
 
-    def _evidence(self, connection: Connection, call_id: str) -> Evidence:
+    def _open(self, connection: Connection, call_id: str, verifier: Verifier) -> tuple[Voiceprint, Evidence]:
         row = connection.execute(select(watchlist).where(watchlist.c.call_id == call_id)).one()
         owner = self._database.owners(connection, [row.account_id])[row.account_id]
-        return Evidence.from_bytes(owner.open(row.sealed_evidence, "evidence", call_id))
+        evidence = Evidence.from_bytes(owner.open(row.sealed_evidence, "evidence", call_id))
+        return verifier.voiceprint_from(evidence), evidence

@@ -83,7 +83,13 @@ def test_an_account_is_exported_whole_and_erased_without_trace(voices, run, capl
     assert main(["accounts", "export", ACCOUNT, "export.zip"]) == 2
     run("accounts", "erase", ACCOUNT, "--yes")
     trail = run("store", "audit")
-    assert [entry["action"] for entry in trail] == ["enrolment-saved", "verify", "audio-exported", *["exported"] * 2, "erased"]
+    assert [entry["action"] for entry in trail] == [
+        "enrolment-saved",
+        "verify",
+        "audio-exported",
+        *["exported"] * 2,
+        "erased",
+    ]
     assert ACCOUNT not in json.dumps(trail) + caplog.text
     assert run("calls", "list") == []
 

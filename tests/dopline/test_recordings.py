@@ -15,13 +15,13 @@ DIGITS = "047193"
 
 @pytest.fixture(scope="module")
 def attempts(corpus):
-    """The first two speakers saying DIGITS, in words that they do not enrol with."""
+    """Two men saying DIGITS, in words that they do not enrol with."""
 
     def say(speaker):
         words = [next(take.samples for take in speaker.test if take.digits == digit) for digit in DIGITS]
         return np.concatenate([piece for word in words for piece in (silence(0.2), word)])
 
-    return {speaker.name: say(speaker) for speaker in read_speakers(corpus / "dev" / "words.csv")[:2]}
+    return {speaker.name: say(speaker) for speaker in read_speakers(corpus / "dev" / "words.csv")[20:22]}
 
 
 @pytest.fixture
@@ -39,62 +39,62 @@ def run(tmp_path, monkeypatch, capsys, corpus, attempts):
     run("init")
     config = tmp_path / "dopline.toml"
     config.write_text(config.read_text().replace("\n[call]\n", "\n[call]\nrefuse_replays = false\n"))
-    assert run("enrol", "f00", corpus / "dev" / "enrol.csv", "--consent", "I agree.")[0] == 0
+    assert run("enrol", "m20", corpus / "dev" / "enrol.csv", "--consent", "I agree.")[0] == 0
     return run
 
 
 def decide(run, recording, digits=DIGITS, *options):
-    code, output = run("verify", "f00", recording, "-d", digits, "--json", *options)
+    code, output = run("verify", "m20", recording, "-d", digits, "--json", *options)
     return code, json.loads(output)["decision"]
 
 
 def test_only_an_accept_exits_0_and_five_failures_lock(run):
-    assert decide(run, "f00.wav", "0 4 7 1 9 3") == (0, "accept")
-    assert decide(run, "f01.wav") in ((1, "reject"), (1, "unsure"))
-    assert decide(run, "f00.wav", "852639") == (1, "wrong-digits")
+    assert decide(run, "m20.wav", "0 4 7 1 9 3") == (0, "accept")
+    assert decide(run, "m21.wav") in ((1, "reject"), (1, "unsure"))
+    assert decide(run, "m20.wav", "852639") == (1, "wrong-digits")
     assert [decide(run, "silence.wav") for _ in range(3)] == [(1, "no-speech")] * 3
-    assert decide(run, "f00.wav") == (1, "locked")
-    run("accounts", "unlock", "f00")
-    assert run("accounts", "revert", "f00")[0] == 0
-    assert decide(run, "f00.wav") == (0, "accept")
-    shown = json.loads(run("accounts", "show", "f00", "--json")[1])
+    assert decide(run, "m20.wav") == (1, "locked")
+    run("accounts", "unlock", "m20")
+    assert run("accounts", "revert", "m20")[0] == 0
+    assert decide(run, "m20.wav") == (0, "accept")
+    shown = json.loads(run("accounts", "show", "m20", "--json")[1])
     assert (shown["consent"]["wording"], len(shown["calls"]), shown["failures"]) == ("I agree.", 8, 0)
-    assert "voice-matched" in run("accounts", "show", "f00")[1]
+    assert "voice-matched" in run("accounts", "show", "m20")[1]
 
 
 def test_a_stereo_recording_at_another_rate_needs_its_channel(run, attempts):
     length = max(map(len, attempts.values()))
-    sides = np.stack([np.pad(attempts[name], (0, length - len(attempts[name]))) for name in ("f01", "f00")], axis=1)
+    sides = np.stack([np.pad(attempts[name], (0, length - len(attempts[name]))) for name in ("m21", "m20")], axis=1)
     soundfile.write("call.wav", soxr.resample(sides, 8000, 44100), 44100)
-    code, output = run("verify", "f00", "call.wav", "-d", DIGITS)
+    code, output = run("verify", "m20", "call.wav", "-d", DIGITS)
     assert (code, "channels differ" in output) == (2, True)
     assert decide(run, "call.wav", DIGITS, "--channel", 2) == (0, "accept")
 
 
 def test_bad_input_is_named_and_costs_no_attempt(run, corpus):
     for arguments, message in [
-        (["verify", "f00", "f00.wav", "-d", "47193"], "needs 6 to 12 digits"),
-        (["verify", "f00", "f00.wav", "-d", "4.7e5"], "not a list of digits"),
-        (["verify", "f00", "missing.wav", "-d", DIGITS], "no such file"),
-        (["verify", "nobody", "f00.wav", "-d", DIGITS], "no account 'nobody'"),
-        (["enrol", "new", "f00.wav"], "once for each recording"),
+        (["verify", "m20", "m20.wav", "-d", "47193"], "needs 6 to 12 digits"),
+        (["verify", "m20", "m20.wav", "-d", "4.7e5"], "not a list of digits"),
+        (["verify", "m20", "missing.wav", "-d", DIGITS], "no such file"),
+        (["verify", "nobody", "m20.wav", "-d", DIGITS], "no account 'nobody'"),
+        (["enrol", "new", "m20.wav"], "once for each recording"),
         (["enrol", "new", corpus / "dev" / "enrol.csv"], "no rows for account 'new'"),
-        (["enrol", "f00", "f01.wav", "-d", DIGITS], "enrolled already"),
+        (["enrol", "m20", "m21.wav", "-d", DIGITS], "enrolled already"),
     ]:
         code, output = run(*arguments)
         assert (code, message in output) == (2, True), output
-    assert run("enrol", "f00", "silence.wav", "-d", "0123456789", "--replace")[0] == 2
+    assert run("enrol", "m20", "silence.wav", "-d", "0123456789", "--replace")[0] == 2
     (account,) = json.loads(run("accounts", "list", "--json")[1])
     assert account["failures"] == 0
-    assert decide(run, "f00.wav") == (0, "accept")
+    assert decide(run, "m20.wav") == (0, "accept")
 
 
 def test_from_python(tmp_path, corpus, attempts):
-    holder = read_speakers(corpus / "dev" / "words.csv")[0]
+    holder = read_speakers(corpus / "dev" / "words.csv")[20]
     with dopline.Installation.create(tmp_path) as voices:
         voices.enrol("007", holder.enrol)
-        assert voices.verify("007", dopline.Take(attempts["f00"], "0 4 7 1 9 3"))
-        assert voices.verify("007", dopline.Take(attempts["f00"], DIGITS)).decision == "replayed"
-        assert not voices.verify("007", dopline.Take(attempts["f01"], DIGITS))
+        assert voices.verify("007", dopline.Take(attempts["m20"], "0 4 7 1 9 3"))
+        assert voices.verify("007", dopline.Take(attempts["m20"], DIGITS)).decision == "replayed"
+        assert not voices.verify("007", dopline.Take(attempts["m21"], DIGITS))
         with pytest.raises(dopline.InputError, match="floats from -1 to 1"):
-            voices.verify("007", dopline.Take((attempts["f00"] * 32767).astype(np.int16), DIGITS))
+            voices.verify("007", dopline.Take((attempts["m20"] * 32767).astype(np.int16), DIGITS))

@@ -22,12 +22,12 @@ def test_a_shift_and_a_gain_hide_nothing(takes):
 
 
 def test_a_fingerprint_keeps_nothing_of_the_spectral_envelope(takes):
-    """Filtering makes other vowels of the word, and leaves nearly every sign as it was."""
-    samples = takes[1].samples
+    """A filter that would make another vowel of the word leaves most signs as they were."""
+    samples = takes[1].samples[800:2400]
     prints = [Speckle("1", each).fingerprint() for each in (samples, np.diff(samples, prepend=samples[:1]))]
     plain, tilted = (np.unpackbits(np.frombuffer(each.signs, np.uint8)).reshape(10, -1) for each in prints)
     assert len(prints[0].signs) == 400
-    assert max((plain[shift:] == tilted[: 10 - shift]).mean() for shift in range(3)) > 0.7
+    assert (plain == tilted).mean() > 0.8
     assert all(abs(band.mean() - 0.5) < 0.1 for band in np.split(plain, 8, axis=1))
 
 

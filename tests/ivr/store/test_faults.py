@@ -66,7 +66,7 @@ def test_start_up_and_a_call_take_as_many_steps_with_100_000_accounts_as_with_te
                 server.guesses.wait("555")
                 server.attempts.begin("0")
                 server.calls.fingerprints("0")
-                server.watchlist.voiceprints(bench.model)
+                server.watchlist.voices(bench.model)
                 voice = server.voices.load("0", bench.model)
                 server.attempts.succeed(voice)
                 bench.call(call_id, "0", server, failed_guesses=1)

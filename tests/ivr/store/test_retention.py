@@ -60,15 +60,15 @@ def test_a_watched_voice_outlives_its_call_and_every_server_knows_it(bench, stor
     bench.call("fraud", "1")
     bench.call("nameless", "2")
     with bench.open() as other:
-        assert other.watchlist.voiceprints(bench.model) == {}
+        assert other.watchlist.voices(bench.model) == {}
         assert store.watchlist.mark("fraud", "fraud")
         assert not store.watchlist.mark("nameless", "fraud")
         assert [call.label for call in store.calls.recent()] == ["fraud"] * 2
         bench.now += 31 * DAY
         store.purge()
-        assert list(other.watchlist.voiceprints(bench.model)) == ["fraud"]
+        assert list(other.watchlist.voices(bench.model)) == ["fraud"]
         store.watchlist.remove("fraud")
-        assert other.watchlist.voiceprints(bench.model) == {}
+        assert other.watchlist.voices(bench.model) == {}
     with pytest.raises(InputError, match="no call"):
         store.watchlist.mark("fraud", "fraud")
 
@@ -78,7 +78,7 @@ def test_a_voice_watched_under_another_model_is_listed_but_not_scored(bench, sto
     bench.call("fraud", "1")
     store.watchlist.mark("fraud", "fraud")
     bench.model.model_id = "tally-2"
-    assert store.watchlist.voiceprints(bench.model) == {}
+    assert store.watchlist.voices(bench.model) == {}
     assert [entry.model_id for entry in store.watchlist.all()] == ["tally-1"]
 
 

@@ -1,0 +1,41 @@
+"""Wrote the store in `release-0.1/`, once: `python -m tests.ivr.store.first_release`. Never write it again."""
+
+from pathlib import Path
+
+from ivr.screening import new_voice
+from ivr.settings import CallSettings
+from ivr.store import Rules, Store
+from ivr.store.connection import sqlite_url
+from ivr.store.keys import Key
+from sim.cast import Cast
+from sim.lines import LINES
+from sim.speakers import SYNTHETIC_WORDS, read_speakers
+from sim.transport import Stage
+from tests.scripted_session import prompts
+from tests.whole_calls import Exchange
+from verifier.engine import Verifier
+
+FOLDER = Path(__file__).parent / "release-0.1"
+WRITTEN_AT = 1_798_761_600.0
+PUBLIC_KEY = Key(bytes(range(32)))  # it guards only synthetic voices
+
+
+def write():
+    FOLDER.mkdir()
+    verifier, cast = Verifier.load(), Cast(read_speakers(SYNTHETIC_WORDS), LINES["clean"])
+    john, cori = cast.speakers
+    with Store(
+        sqlite_url(FOLDER / "store.sqlite"), PUBLIC_KEY, Rules(audio_days=30), clock=lambda: WRITTEN_AT
+    ) as store:
+        exchange = Exchange(Stage(verifier, store, CallSettings(enrol_takes=2), prompts()), cast)
+        exchange.ring(exchange.enroller(john, cast.account(john)))
+        exchange.ring(exchange.caller(john))
+        exchange.ring(fraud := exchange.caller(cori, john))
+        store.watchlist.mark(fraud.request.call_id, "fraud")
+        consent = store.voices.consent(cast.account(john))
+        store.held.hold("1002", new_voice(verifier, cori.enrol[::5], consent)[0], "watchlisted")
+        store.codes.issue("1003")
+
+
+if __name__ == "__main__":
+    write()
