@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ivr.results import Reason
 from ivr.screening import watched_call
 from ivr.store import Standing, Store, Voice
-from verifier.answer import Answer
+from verifier.answer import Answer, Take
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence
 from verifier.engine import Verifier
@@ -96,7 +96,8 @@ class Succeed:
 @dataclass(frozen=True, repr=False)
 class Adapt:
     voice: Voice
-    answers: tuple[Answer, ...]
+    takes: tuple[Take, ...]
+    evidence: Evidence  # of those takes
 
     def run(self, verifier: Verifier, store: Store) -> None:
-        store.voices.adapt(self.voice, [answer.trimmed() for answer in self.answers], verifier)
+        store.voices.adapt(self.voice, self.takes, self.evidence, verifier)

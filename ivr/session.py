@@ -78,10 +78,11 @@ class Session:
         if dialogue.turns and outcome.result is not Result.VERIFIED:
             yield from dialogue.pause_until(dialogue.started_at + dialogue.turns[-1].ended_at + EVEN_PAUSE)
         dialogue.play([self._closing_words(outcome.result)])
-        confident = outcome.result is Result.VERIFIED and verification.verdict and verification.verdict.confident
-        if confident and verification.voice and dialogue.settings.adapt:
+        voice, verdict = verification.voice, verification.verdict
+        if outcome.result is Result.VERIFIED and voice and verdict and verdict.confident and dialogue.settings.adapt:
+            takes = tuple(answer.trimmed() for answer in verification.answers)
             with suppress(CallEnded):
-                yield from dialogue.run(Adapt(verification.voice, tuple(verification.answers)))
+                yield from dialogue.run(Adapt(voice, takes, verdict.evidence))
         yield from dialogue.play_out()
         dialogue.actions.append(Finish(outcome))
 

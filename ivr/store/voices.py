@@ -14,7 +14,7 @@ from ivr.store.parts import read_part, replace_parts
 from ivr.store.schema import accounts, held_enrolments
 from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
-from verifier.derived import Voiceprint
+from verifier.derived import Evidence, Voiceprint
 from verifier.engine import UnusableTake, Verifier
 from verifier.fingerprints import Fingerprint, pack_fingerprints
 
@@ -100,7 +100,7 @@ class Voices:
                     return self._database.owner(row).name
         return None
 
-    def adapt(self, voice: Voice, takes: Sequence[Take], verifier: Verifier) -> None:
+    def adapt(self, voice: Voice, takes: Sequence[Take], evidence: Evidence, verifier: Verifier) -> None:
         """Add the words of a confident accept, unless the account's voice was replaced in the meantime."""
         with self._database.reading() as connection:
             owner = self._database.find(connection, voice.account)
@@ -113,7 +113,8 @@ class Voices:
             return
         while sum(len(take.digits) for take in adaptations) > ADAPTATION_WORDS:
             del adaptations[0]
-        parts = {"adaptation": pack_takes(adaptations), "voiceprint": verifier.adapt(current, takes).to_bytes()}
+        moved = Voiceprint(verifier.model_id, verifier.model.system.adapt(current.arrays, evidence.arrays))
+        parts = {"adaptation": pack_takes(adaptations), "voiceprint": moved.to_bytes()}
         with self._database.writing() as connection:
             if replace_parts(connection, owner, parts):
                 self._database.audit(connection, "adapted", owner.id)

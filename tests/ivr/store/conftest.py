@@ -21,6 +21,7 @@ class TallyModel:
 
     def __init__(self, model_id="tally-1"):
         self.model_id = model_id
+        self.model = self.system = self
         self.builds = 0
         self.mishears = ()
         self.while_building = lambda: None
@@ -34,8 +35,9 @@ class TallyModel:
         digits = [int(digit) for take in [*takes, *adaptations] for digit in take.digits]
         return Voiceprint(self.model_id, {"digits": np.array(digits)})
 
-    def adapt(self, voiceprint, takes):
-        return self.enrol([Take(None, "".join(map(str, voiceprint.arrays["digits"])))], takes)
+    def adapt(self, voiceprint, statistics):
+        self.while_building()
+        return {"digits": np.append(voiceprint["digits"], statistics["digits"])}
 
     def voiceprint_from(self, evidence):
         return Voiceprint(self.model_id, evidence.arrays)
@@ -65,6 +67,10 @@ class Bench:
     def enrol(self, account, digits="0123456789", code=None):
         self.store.voices.enrol(account, self.voice(digits), code)
         return self.store.voices.load(account, self.model)
+
+    def adapt(self, voice, digits, store=None):
+        evidence = Evidence(self.model.model_id, {"digits": np.array([int(digit) for digit in digits])})
+        (store or self.store).voices.adapt(voice, [self.take(digits)], evidence, self.model)
 
     def call(self, call_id, account, store=None, **traces):
         evidence = Evidence(self.model.model_id, {"sums": np.arange(4000.0)})

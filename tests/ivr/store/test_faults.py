@@ -70,7 +70,7 @@ def test_start_up_and_a_call_take_as_many_steps_with_100_000_accounts_as_with_te
                 voice = server.voices.load("0", bench.model)
                 server.attempts.succeed(voice)
                 bench.call(call_id, "0", server, failed_guesses=1)
-                server.voices.adapt(voice, [bench.take("1")], bench.model)
+                bench.adapt(voice, "1", server)
                 with suppress(StoreError):  # the filler's keys do not open
                     server.voices.decoy("unknown")
         finally:

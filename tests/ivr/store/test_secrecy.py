@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("bench", ["sqlite"], indirect=True)  # thes
 
 
 def test_the_files_hold_nothing_in_the_clear_and_are_private(bench, store):
-    store.voices.adapt(bench.enrol(ACCOUNT, "047"), [bench.take("5")], bench.model)
+    bench.adapt(bench.enrol(ACCOUNT, "047"), "5")
     code = store.codes.issue(ACCOUNT).digits
     bench.call("call-1", ACCOUNT)
     with bench.open(audio_days=1) as keeping:

@@ -34,7 +34,7 @@ def test_unfit_names_are_refused(store, name):
 
 
 def test_a_new_model_rebuilds_the_voiceprint_once(bench, store):
-    store.voices.adapt(bench.enrol("1", "12"), [bench.take("3")], bench.model)
+    bench.adapt(bench.enrol("1", "12"), "3")
     bench.model.model_id, bench.model.builds = "tally-2", 0
     assert store.voices.load("1", bench.model).voiceprint.model_id == "tally-2"
     assert (bench.built_from("1"), bench.model.builds) == ("123", 1)
@@ -65,7 +65,7 @@ def test_a_held_enrolment_changes_nothing_until_that_very_one_is_approved(bench,
 def test_adaptation_keeps_the_newest_words_and_can_be_dropped(bench, store):
     voice = bench.enrol("1", "0")
     for digit in "1234567":
-        store.voices.adapt(voice, [bench.take(digit * 6)], bench.model)
+        bench.adapt(voice, digit * 6)
     assert bench.built_from("1") == "0" + "".join(digit * 6 for digit in "1234567")
     assert [take.digits for take in store.voices.speech("1")[1]] == [digit * 6 for digit in "34567"]
     store.voices.revert("1")
@@ -74,9 +74,9 @@ def test_adaptation_keeps_the_newest_words_and_can_be_dropped(bench, store):
 
 def test_a_former_voice_cannot_adapt_or_clear_a_new_enrolment(bench, store):
     former = bench.enrol("1", "11")
-    store.voices.adapt(former, [bench.take("3")], bench.model)
+    bench.adapt(former, "3")
     bench.enrol("1", "22")
-    store.voices.adapt(former, [bench.take("4")], bench.model)
+    bench.adapt(former, "4")
     assert bench.built_from("1") == "22"
     assert store.voices.speech("1")[1] == []
     assert not store.attempts.succeed(former)
@@ -84,9 +84,9 @@ def test_a_former_voice_cannot_adapt_or_clear_a_new_enrolment(bench, store):
 
 def test_a_revert_wins_over_an_adaptation_in_progress(bench, store):
     voice = bench.enrol("1", "0")
-    store.voices.adapt(voice, [bench.take("1")], bench.model)
+    bench.adapt(voice, "1")
     bench.model.while_building = lambda: store.voices.revert("1")
-    store.voices.adapt(voice, [bench.take("2")], bench.model)
+    bench.adapt(voice, "2")
     assert bench.built_from("1") == "0"
 
 
