@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from verifier.breakdowns import breakdowns
-from verifier.errors import InputError
 from verifier.measures import from_own_thresholds, groups, mahalanobis, mcnemar, speaker_specific_eer, targeted_distance
 from verifier.metrics import ScoreSet
 from verifier.tables import Row, read_table
