@@ -1,11 +1,11 @@
 """What a model derives from speech, in a form that can be stored."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from verifier.errors import InputError
@@ -23,14 +23,12 @@ class _Derived:
             raise InputError(f"the {type(self).__name__.lower()} holds values that are not finite")
 
     def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        named: dict[str, Any] = {"model_id": np.frombuffer(self.model_id.encode(), np.uint8), **self.arrays}
-        np.savez(buffer, **named)
-        return buffer.getvalue()
+        named = {"model_id": np.frombuffer(self.model_id.encode(), np.uint8), **self.arrays}
+        return safetensors.numpy.save({name: np.array(array, order="C") for name, array in named.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        arrays = safetensors.numpy.load(data)
         return cls(arrays.pop("model_id").tobytes().decode(), arrays)
 
 

@@ -63,17 +63,17 @@ class Verifier:
 
     def adapt(self, voiceprint: Voiceprint, takes: Sequence[Take]) -> Voiceprint:
         """The voiceprint moved, by a bounded amount, towards words from confident accepts."""
-        system, arrays = self.model.system, self._own(voiceprint)
-        call: list[Arrays] = []
-        digits = 0
+        call: list[Answer] = []
         for number, take in enumerate(takes, 1):
-            answer = self.hear(take.samples, take.digits)
-            if answer.heard == take.digits:
-                call.append(answer.observation)
-                digits += len(take.digits)
-            if call and (digits >= _DIGITS_PER_ADAPTATION or number == len(takes)):
-                arrays, call, digits = system.adapt(arrays, system.measure(call)), [], 0
-        return Voiceprint(self.model_id, arrays)
+            if (answer := self.hear(take.samples, take.digits)).heard == take.digits:
+                call.append(answer)
+            if call and (sum(len(each.words) for each in call) >= _DIGITS_PER_ADAPTATION or number == len(takes)):
+                voiceprint, call = self.adapt_to(voiceprint, self.measure(call)), []
+        return voiceprint
+
+    def adapt_to(self, voiceprint: Voiceprint, evidence: Evidence) -> Voiceprint:
+        """As `adapt`, for one call that has been measured already."""
+        return Voiceprint(self.model_id, self.model.system.adapt(self._own(voiceprint), self._own(evidence)))
 
     def voiceprint_from(self, evidence: Evidence) -> Voiceprint:
         """A rough voiceprint from one attempt, by which to know that voice again."""

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
     from verifier.calibration import LOOKS
-    from verifier.training.calibrate import closer_impostors
+    from verifier.training.calibrate import closer_impostors, same_voices
     from verifier.training.evaluation import check_words, look_at
     from verifier.training.speakers import held_out
 
@@ -54,6 +54,8 @@ def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
         scores = look_at(trials, LOOKS.index(6), other_line)
         low, high = scores.interval(scores.equal_error_rate)
         yield f"  {name:<12}{scores.equal_error_rate():.2%} ({low:.2%} to {high:.2%})"
+    for names in same_voices(trained.trials):
+        yield f"Taken for one person, and not set against each other in calibration: {', '.join(sorted(names))}"
     if new_recogniser and (unheard := held_out(trained.utterances)):
         yield f"Single words that pass the digit check, from {len(unheard)} speakers whom the recogniser never heard:"
         words = check_words(trained.recogniser, (each for each in trained.utterances if each.speaker in unheard))

@@ -1,5 +1,6 @@
 """Scores a voice by how much better the caller's states explain each frame than the impostors' do."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,9 @@ from verifier.hmm import Indices
 RELEVANCE = 6  # frames of a caller's speech that weigh as much as the impostors' mean
 _STREAM_WEIGHTS = np.array([0.55, 0.45], np.float32)
 _SATURATION = 8  # neighbouring frames are alike, so one Gaussian's never count for more than this many
-_NEAREST_IN_COHORT = 20
+_NEAREST_IN_COHORT = slice(-22, -2)  # not the very nearest: the caller, or a relative, may be among them
+# Voices far from the impostors' mean are alike for that reason alone, so distance beyond these costs a little.
+_NEAR_ATTEMPT, _NEAR_VOICEPRINT, _COST_OF_DISTANCE = 1.0, 0.03, 0.05
 _MOST_ADAPTED = 0.5  # of the enrolment's weight, in each Gaussian
 _ENROLMENT_LINES = 10
 _TINY = np.float32(1e-6)
@@ -60,24 +63,28 @@ class Dop:
         lengths = np.sqrt(np.square(trust) / (counts + 1) @ squares) + _TINY
         weights = (damping * trust)[:, None] / lengths
         rivals = _fused(*self._cohort.compare(counts, heard.sums * (weights @ IN_STREAM.T)))
+        shares = heard.counts / (heard.counts + 1)
+        distance = np.square(heard.sums).mean(axis=1) @ (1 - shares) / (shares.sum() + _TINY)
         return {
             "counts": heard.counts,
             "sums": heard.sums.astype(np.float16),
             "damped_counts": counts,
             "weights": weights,
-            "cohort": np.sort(rivals)[-_NEAREST_IN_COHORT:].mean(),
+            "handicap": np.sort(rivals)[_NEAREST_IN_COHORT].mean() + _cost(distance / _NEAR_ATTEMPT),
         }
 
     def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
         """The DOP score, less that of the training voices that suit the attempt best."""
-        offsets = _offsets(voiceprint)
+        counts, offsets = _offsets(voiceprint)
         gains = ((offsets * statistics["sums"].astype(np.float32)) @ IN_STREAM * statistics["weights"]).sum(axis=0)
-        sizes = statistics["damped_counts"] @ np.square(offsets) @ IN_STREAM
-        return float(_fused(gains, sizes) - statistics["cohort"])
+        sizes = np.square(offsets) @ IN_STREAM
+        distance = (counts @ sizes).sum() / (WIDTH * counts.sum() + _TINY)
+        score = _fused(gains, statistics["damped_counts"] @ sizes)
+        return float(score - statistics["handicap"] - _cost(distance / _NEAR_VOICEPRINT))
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Floats]:
         frames, states = _joined(observations)
-        mixtures, offsets = self.mixtures, _offsets(voiceprint)
+        mixtures, (_, offsets) = self.mixtures, _offsets(voiceprint)
         shift = self.channels.shift(mixtures.statistics(frames, states))
         # log N(z; offset, I) − log N(z; 0, I) is linear in the whitened frame z, and so in the frame itself.
         slopes = (offsets[:, None] @ mixtures.whitening).reshape(mixtures.means.shape)
@@ -103,10 +110,15 @@ def _joined(observations: Sequence[Arrays]) -> tuple[Floats, Indices]:
     return frames, states
 
 
-def _offsets(voiceprint: Arrays) -> Floats:
-    """From the impostors' means to the caller's: (Gaussians, features)."""
+def _cost(distance: float) -> float:
+    return _COST_OF_DISTANCE * math.log(max(distance, 1))
+
+
+def _offsets(voiceprint: Arrays) -> tuple[Floats, Floats]:
+    """The caller's frames in each Gaussian, and the steps from the impostors' means to the caller's."""
     enrolled, adapted = _read(voiceprint), _read(voiceprint, "adapted_")
-    return (enrolled.sums + adapted.sums) / (enrolled.counts + adapted.counts + RELEVANCE)[:, None]
+    counts = enrolled.counts + adapted.counts
+    return counts, (enrolled.sums + adapted.sums) / (counts + RELEVANCE)[:, None]
 
 
 def _read(arrays: Arrays, prefix: str = "") -> Statistics:

@@ -15,9 +15,13 @@ _TAIL_RATES = np.geomspace(0.1, 0.003, 12)
 
 
 def fit_calibration(trials: Sequence[Trials]) -> Calibration:
-    genuine = np.concatenate([each.scores for each in trials if each.account == each.speaker])
-    impostor = np.concatenate([each.scores for each in closer_impostors(trials)])
-    weights = fit_logistic(terms(genuine, LOOKS).reshape(-1, 4), terms(impostor, LOOKS).reshape(-1, 4))
+    person = {name: min(names) for names in same_voices(trials) for name in names}
+    distinct = [
+        each
+        for each in trials
+        if each.account == each.speaker or person.get(each.account, each.account) != person.get(each.speaker)
+    ]
+    weights, impostor = _fit_weights(distinct)
     ratios = terms(impostor, LOOKS) @ weights
     tails = np.zeros((len(LOOKS), len(LOOKS), 2))
     for first in range(len(LOOKS)):
@@ -25,6 +29,30 @@ def fit_calibration(trials: Sequence[Trials]) -> Calibration:
         deviations, means = np.polyfit(-special.ndtri(_TAIL_RATES), np.quantile(best, 1 - _TAIL_RATES, axis=0), 1)
         tails[first, first:] = np.stack([means, deviations], axis=1)
     return Calibration(weights, tails)
+
+
+def same_voices(trials: Sequence[Trials]) -> list[frozenset[str]]:
+    """Groups of names that, on all their speech, are more likely one person than two.
+
+    Corpora of anonymous calls hold people who rang twice, and a few such pairs would set the whole threshold.
+    """
+    weights, _ = _fit_weights(trials)
+    ratios = defaultdict(list)
+    for each in trials:
+        if each.account != each.speaker:
+            ratios[frozenset((each.account, each.speaker))].append(terms(each.scores[:, -1], LOOKS[-1]) @ weights)
+    groups: list[frozenset[str]] = []
+    for pair, own in ratios.items():
+        if np.concatenate(own).mean() > 0:
+            groups = [g for g in groups if not g & pair] + [pair.union(*(g for g in groups if g & pair))]
+    return groups
+
+
+def _fit_weights(trials: Sequence[Trials]) -> tuple[Scores, Scores]:
+    """The weights, and the impostors' scores that they were fitted to."""
+    genuine = np.concatenate([each.scores for each in trials if each.account == each.speaker])
+    impostor = np.concatenate([each.scores for each in closer_impostors(trials)])
+    return fit_logistic(terms(genuine, LOOKS).reshape(-1, 4), terms(impostor, LOOKS).reshape(-1, 4)), impostor
 
 
 def closer_impostors(trials: Sequence[Trials]) -> list[Trials]:
