@@ -49,10 +49,10 @@ def export_account(store: Store, name: str) -> bytes:
     speech["held-enrolment"] = held[1] if held else []
     for number, call in enumerate(store.calls.of(name, None), 1):
         speech[f"calls/{number}"] = store.calls.audio(call.call_id)
-        files[f"calls/{number}/evidence.npz"] = call.evidence.to_bytes() if call.evidence else b""
+        files[f"calls/{number}/evidence.safetensors"] = call.evidence.to_bytes() if call.evidence else b""
     for folder, takes in speech.items():
         files |= {f"{folder}/{n:02}-{take.digits[:20]}.wav": as_wav([take]) for n, take in enumerate(takes, 1)}
-    files["voiceprint.npz"] = store.voices.stored_voiceprint(name)
+    files["voiceprint.safetensors"] = store.voices.stored_voiceprint(name)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, data in files.items():

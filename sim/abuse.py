@@ -1,7 +1,7 @@
 """Attacks on a scratch server. Each scenario counts how often it was stopped, and what that cost honest callers."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -26,11 +26,12 @@ _DIALLER_RULES = Rules(failures_per_hour=10)
 
 
 class Attacks:
+    """A method for each of `sim.names.SCENARIO_NAMES`."""
+
     def __init__(self, cast: Cast, stage: Stage, seed: int) -> None:
         self._cast, self._stage, self._rng = cast, stage, np.random.default_rng(seed)
 
     def splicing(self) -> Findings:
-        """Single digits, cut from the enrolment or from a call, are played to order down another line."""
         fresh, from_enrolment, from_call = [], [], []
         for seed, holder in enumerate(self._cast.speakers):
             once_each = list({take.digits: take for take in holder.test}.values())
@@ -48,7 +49,6 @@ class Attacks:
         }
 
     def fishing(self) -> Findings:
-        """An impostor hangs up at the first digit, on many lines at once, to find an easy prompt."""
         locked = []
         for holder, impostor in self._pairs():
             callers = [replace(self._caller(impostor, holder), say=lambda _: None) for _ in range(_PARALLEL_CALLS)]
@@ -57,7 +57,6 @@ class Attacks:
         return {"accounts locked": locked}
 
     def probing(self) -> Findings:
-        """A caller listens for a sign of which accounts exist."""
         findings: Findings = {}
         for holder, impostor in self._pairs():
             account, attempts = self._cast.account(holder), self._stage.store.attempts
@@ -74,7 +73,6 @@ class Attacks:
         return dict(sorted(findings.items(), key=lambda finding: finding[0].split(", ", 1)[::-1]))
 
     def dialling(self) -> Findings:
-        """A dialler guesses account numbers and codes under forged caller ids, until the overall limit is passed."""
         holder, impostor = next(self._pairs())
         guesses = []
         for number in range(2 * _DIALLER_RULES.failures_per_hour):
@@ -91,7 +89,6 @@ class Attacks:
         }
 
     def takeover(self) -> Findings:
-        """An impostor talks an agent into a new enrolment."""
         impostors = [self._enrol(impostor, self._cast.account(holder)) for holder, impostor in self._pairs()]
         holders = [self._enrol(holder, self._cast.account(holder)) for holder in self._cast.speakers]
         return {
@@ -101,7 +98,6 @@ class Attacks:
         }
 
     def watchlist(self) -> Findings:
-        """A call is marked as fraud. Its speaker tries another account, and then to enrol."""
         again, enrolments, innocent, watchlist = [], [], [], self._stage.store.watchlist
         for victim, fraudster in self._pairs():
             words = Repertoire(fraudster.test, self._rng.spawn(1)[0])
@@ -147,19 +143,6 @@ def _are(reason: Reason, outcomes: Sequence[Outcome]) -> list[bool]:
     return [outcome.reason is reason for outcome in outcomes]
 
 
-SCENARIOS: dict[str, Callable[[Attacks], Findings]] = {
-    attack.__name__: attack
-    for attack in (
-        Attacks.splicing,
-        Attacks.fishing,
-        Attacks.probing,
-        Attacks.dialling,
-        Attacks.takeover,
-        Attacks.watchlist,
-    )
-}
-
-
 def run_scenario(name: str, cast: Cast, verifier: Verifier, seed: int = 0) -> dict[str, dict[str, int]]:
     """Callers reuse words, so only the scenario about replays refuses them."""
     settings = CallSettings(enrol_takes=3, adapt=False, refuse_replays=name == "splicing")
@@ -168,7 +151,7 @@ def run_scenario(name: str, cast: Cast, verifier: Verifier, seed: int = 0) -> di
         cast.enrol(stage)
         logging.disable(logging.WARNING)  # the alarms are expected, and are counted
         try:
-            findings = SCENARIOS[name](Attacks(cast, stage, seed))
+            findings: Findings = getattr(Attacks(cast, stage, seed), name)()
         finally:
             logging.disable(logging.NOTSET)
     return {finding: {"count": sum(cases), "of": len(cases)} for finding, cases in findings.items()}

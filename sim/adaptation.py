@@ -84,9 +84,9 @@ def _attack(cast: Cast, stage: Stage, holder: Speaker, rng: np.random.Generator,
     run.dragged += _voiceprint(stage, cast.account(holder)) != before
 
 
-def _voiceprint(stage: Stage, account: str) -> list[bytes]:
+def _voiceprint(stage: Stage, account: str) -> dict[str, bytes]:
     voice = stage.store.voices.load(account, stage.verifier)
-    return [array.tobytes() for array in voice.voiceprint.arrays.values()] if voice else []
+    return {name: array.tobytes() for name, array in voice.voiceprint.arrays.items()} if voice else {}
 
 
 def _count(outcomes: Sequence[Outcome]) -> dict[str, Any]:

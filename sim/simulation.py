@@ -18,8 +18,6 @@ from verifier.answer import DIGITS
 from verifier.audio import Seconds
 from verifier.engine import Verifier
 
-TRANSPORTS = ("memory", "audiosocket", "asterisk")
-
 
 @dataclass(frozen=True)
 class Ending:

@@ -1,16 +1,7 @@
 import argparse
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
-from ivr.results import Result
-from sim.cast import Cast
-from sim.demo import demo_calls
-from sim.lines import LINES
-from sim.speakers import SYNTHETIC_WORDS, read_speakers
-from sim.transcript import describe_call
-from verifier.audio import from_pcm, write_audio
-from verifier.engine import Verifier
+from sim.names import LINE_NAMES
 
 _SPEED = 100
 _TITLES = {
@@ -24,11 +15,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("words", type=Path, nargs="?", metavar="WORDS.csv", help="real callers, as for `dopline sim`")
     add("-o", "--output", type=Path, default=Path("dopline-demo"), metavar="DIR", help="(default: dopline-demo)")
-    add("--line", choices=LINES, default="mobile", help="for the two calls after the enrolment (default: mobile)")
+    add(
+        "--line",
+        choices=LINE_NAMES,
+        default="landline",
+        help="for the calls after the enrolment (default: landline)",
+    )
     add("--real-time", action="store_true", help="do not speed the clock up")
 
 
 def run(args: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
+    from ivr.results import Result
+    from sim.cast import Cast
+    from sim.demo import demo_calls
+    from sim.lines import LINES
+    from sim.speakers import SYNTHETIC_WORDS, read_speakers
+    from sim.transcript import describe_call
+    from verifier.audio import from_pcm, write_audio
+    from verifier.engine import Verifier
+
     cast = Cast(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
     args.output.mkdir(parents=True, exist_ok=True)
     callers = f"recordings from {args.words}" if args.words else "synthetic voices (text-to-speech), not people"

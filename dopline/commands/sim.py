@@ -3,17 +3,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from dopline.options import add_model, add_noise, add_system, between
-from sim.abuse import SCENARIOS, run_scenario
-from sim.adaptation import IMPOSTOR_RUN, compare_adaptation
-from sim.cast import Cast
-from sim.lines import LINES
-from sim.simulation import TRANSPORTS, Simulation
-from sim.speakers import read_speakers
-from verifier.audio import read_noises
-from verifier.engine import Verifier
+from sim.names import LINE_NAMES, SCENARIO_NAMES, TRANSPORTS
 from verifier.errors import InputError
 
 
@@ -23,7 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--calls", type=between(1, 10_000_000), default=100, metavar="N", help="half by impostors (default: 100)")
     add("--concurrent", type=between(1, 5000), default=1, metavar="N", help="calls at once (default: 1)")
     add("--via", choices=TRANSPORTS, default="memory", help="all but memory run in real time (default: memory)")
-    add("--line", choices=LINES, default="clean", help="the kind of line that each call draws from (default: clean)")
+    add(
+        "--line",
+        choices=LINE_NAMES,
+        default="clean",
+        help="the kind that each call draws from (default: clean)",
+    )
     add_noise(parser)
     add("--echo", action="store_true", help="send the prompts back down every line")
     add("--no-reuse", action="store_true", help="say no word twice; keep adaptation, lockouts and replay checks")
@@ -35,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ROUNDS",
         help="compare adaptation on and off",
     )
-    add("--scenario", choices=["all", *SCENARIOS], help="attack the scratch server, and count what is stopped")
+    add("--scenario", choices=["all", *SCENARIO_NAMES], help="attack the scratch server, and count what is stopped")
     add_model(parser)
     add_system(parser)
     add("--seed", type=between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
@@ -43,6 +39,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
+    from sim.abuse import run_scenario
+    from sim.adaptation import compare_adaptation
+    from sim.cast import Cast
+    from sim.lines import LINES
+    from sim.simulation import Simulation
+    from sim.speakers import read_speakers
+    from verifier.audio import read_noises
+    from verifier.engine import Verifier
+
     if (args.adaptation or args.scenario) and args.via != "memory":
         raise InputError("--adaptation and --scenario run in memory only; leave out --via")
     if args.noise and not LINES[args.line].signal_to_noise:
@@ -51,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     verifier = Verifier.load(args.model, args.system)
     with threadpool_limits(1):
         if args.scenario:
-            names = SCENARIOS if args.scenario == "all" else [args.scenario]
+            names = SCENARIO_NAMES if args.scenario == "all" else [args.scenario]
             summary: dict[str, Any] = {name: run_scenario(name, cast, verifier, args.seed) for name in names}
         elif args.adaptation:
             summary = compare_adaptation(cast, verifier, args.adaptation, args.seed)
@@ -87,12 +94,14 @@ def _describe_calls(summary: dict[str, Any]) -> list[str]:
 def _describe_scenarios(summary: dict[str, Any]) -> list[str]:
     lines = []
     for name, findings in summary.items():
-        lines.append(f"{name}: {SCENARIOS[name].__doc__}")
+        lines.append(f"{name}: {SCENARIO_NAMES[name]}")
         lines += [f"{cases['count']:>6} of {cases['of']:<4}{finding}" for finding, cases in findings.items()]
     return lines
 
 
 def _describe_adaptation(summary: dict[str, Any]) -> list[str]:
+    from sim.adaptation import IMPOSTOR_RUN
+
     lines = [f"Six digits a call. Holders' calls count from their second; then an impostor rings {IMPOSTOR_RUN} times."]
     for name, figures in summary.items():
         lines.append(f"{name} voiceprints")

@@ -113,7 +113,7 @@ class Voices:
             return
         while sum(len(take.digits) for take in adaptations) > ADAPTATION_WORDS:
             del adaptations[0]
-        moved = Voiceprint(verifier.model_id, verifier.model.system.adapt(current.arrays, evidence.arrays))
+        moved = verifier.adapt_to(current, evidence)
         parts = {"adaptation": pack_takes(adaptations), "voiceprint": moved.to_bytes()}
         with self._database.writing() as connection:
             if replace_parts(connection, owner, parts):

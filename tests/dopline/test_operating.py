@@ -78,7 +78,7 @@ def test_an_account_is_exported_whole_and_erased_without_trace(voices, run, capl
         account, names = json.loads(archive.read("account.json")), archive.namelist()
     assert (account["consent"]["wording"], account["calls"][0]["turns"][0]["heard"]) == ("I agree.", DIGITS)
     assert sum(name.startswith("enrolment/") for name in names) == 25
-    assert {"voiceprint.npz", "calls/1/evidence.npz", f"calls/1/01-{DIGITS}.wav"} <= set(names)
+    assert {"voiceprint.safetensors", "calls/1/evidence.safetensors", f"calls/1/01-{DIGITS}.wav"} <= set(names)
     assert Path("export.zip").stat().st_mode & 0o077 == 0
     assert main(["accounts", "export", ACCOUNT, "export.zip"]) == 2
     run("accounts", "erase", ACCOUNT, "--yes")

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from dopline.cli import main
+from sim.lines import LINES
+from sim.names import LINE_NAMES
 from sim.speakers import SYNTHETIC_WORDS
 
 SIM = ["sim", str(SYNTHETIC_WORDS)]
@@ -46,3 +48,7 @@ def test_a_bad_option_is_named(capsys, option):
 def test_a_noise_folder_must_hold_audio(capsys, tmp_path):
     assert main([*SIM, "--line", "noisy", "--noise", str(tmp_path)]) == 2
     assert "holds no WAV or FLAC" in capsys.readouterr().err
+
+
+def test_every_line_is_offered():
+    assert tuple(LINES) == LINE_NAMES

@@ -1,9 +1,12 @@
+from collections import defaultdict
+
 import numpy as np
 import pytest
 
 from sim.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
-from verifier.fingerprints import REUSED, Speckle, pack_fingerprints, reuse_score, unpack_fingerprints
+from verifier.fingerprints import REUSED, Speckle, pack_fingerprints, reuse_score, speckles, unpack_fingerprints
+from verifier.tables import read_table
 
 
 def words(takes, change=lambda samples: samples):
@@ -36,3 +39,18 @@ def test_silence_matches_nothing(takes, length):
     silent = Speckle("0", np.zeros(length, np.float32))
     assert len(silent.fingerprint().signs) == 400
     assert silent.likeness([words(takes)[0].fingerprint()]) < REUSED
+
+
+def test_fresh_attempts_are_not_taken_for_the_enrolment_or_for_earlier_ones(corpus, verifier):
+    fresh = [
+        row
+        for row in read_table(corpus / "dev" / "trials.csv", ["path"])
+        if (row.text("label"), row.text("condition")) == ("target", "same-line")
+    ]
+    known, scores = defaultdict(list), []
+    for row in [*read_table(corpus / "dev" / "enrol.csv", ["path"]), *fresh]:
+        heard, earlier = speckles([verifier.hear(row.samples(), row.digits())]), known[row.text("account")]
+        scores.append(reuse_score(heard, earlier) if row.get("label") else 0)
+        earlier += [word.fingerprint() for word in heard]
+    assert np.count_nonzero(scores) == 197
+    assert sum(score >= REUSED for score in scores) <= 1

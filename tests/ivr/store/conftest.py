@@ -21,7 +21,6 @@ class TallyModel:
 
     def __init__(self, model_id="tally-1"):
         self.model_id = model_id
-        self.model = self.system = self
         self.builds = 0
         self.mishears = ()
         self.while_building = lambda: None
@@ -35,9 +34,9 @@ class TallyModel:
         digits = [int(digit) for take in [*takes, *adaptations] for digit in take.digits]
         return Voiceprint(self.model_id, {"digits": np.array(digits)})
 
-    def adapt(self, voiceprint, statistics):
+    def adapt_to(self, voiceprint, evidence):
         self.while_building()
-        return {"digits": np.append(voiceprint["digits"], statistics["digits"])}
+        return Voiceprint(self.model_id, {"digits": np.append(voiceprint.arrays["digits"], evidence.arrays["digits"])})
 
     def voiceprint_from(self, evidence):
         return Voiceprint(self.model_id, evidence.arrays)

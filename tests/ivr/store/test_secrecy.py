@@ -23,7 +23,7 @@ def test_the_files_hold_nothing_in_the_clear_and_are_private(bench, store):
     store.watchlist.mark("call-1", "fraud")
     bench.call("call-2", "mistyped-4929")
     speech = [to_pcm(bench.take(digits).samples)[100:116] for digits in ("047", "5", "6", "7")]
-    texts = [ACCOUNT, "mistyped", code, bench.consent.wording, '"heard"', "NUMPY", "5550123987"]
+    texts = [ACCOUNT, "mistyped", code, bench.consent.wording, '"heard"', "data_offsets", "5550123987"]
     on_disk = bench.bytes_on_disk()
     assert b"voice-matched" in on_disk
     assert [secret for secret in [*speech, *map(str.encode, texts)] if secret in on_disk] == []
