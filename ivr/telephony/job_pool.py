@@ -26,11 +26,10 @@ class JobPool:
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
         self._others = ThreadPoolExecutor(4, "job")
-        slow = ThreadPoolExecutor(1, "slow-job", _give_way)
         self._own: dict[type, ThreadPoolExecutor] = {
             Hear: ThreadPoolExecutor(1, "hearing"),
-            Adapt: slow,
-            SaveEnrolment: slow,
+            Adapt: ThreadPoolExecutor(1, "adapting"),
+            SaveEnrolment: ThreadPoolExecutor(1, "enrolling", _give_way),
         }
 
     def start(self, job: Job[Any]) -> JobEnd:

@@ -124,6 +124,7 @@ def _summary(results: Counter[str], pbx: StandInPbx, server: Served, samples: li
         "calls": results.total(),
         "results": dict(results.most_common()),
         "dropped": results["error"],
+        "first_error": next((entry for entry in server.log if entry.get("level", "error") == "error"), None),
         "peak_concurrent": int(live.max()),
         "seconds_at_peak": round(times[last] - times[first]),
         "core_used_at_peak_pct": round(100 * (cpu[last] - cpu[first]) / max(1, times[last] - times[first])),

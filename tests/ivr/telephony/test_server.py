@@ -1,6 +1,7 @@
 """Real speech and real time, over TCP from the stand-in PBX."""
 
 import asyncio
+import gc
 import time
 from dataclasses import replace
 
@@ -10,9 +11,12 @@ import pytest
 from ivr.actions import Heard
 from ivr.jobs import JobRunner
 from ivr.results import Reason
+from ivr.session import Session
 from ivr.settings import CallSettings
 from ivr.telephony import announcements, server
+from ivr.telephony.driver import Driver
 from ivr.telephony.frames import Kind, encode
+from ivr.telephony.line import Line
 from sim.audiosocket import stand_in_pbx, whole_frames
 from tests.serving import HANG_UP, RawLine
 
@@ -130,3 +134,20 @@ async def test_a_hang_up_is_recorded_and_sets_nothing(stage):
         await pbx.server.drain()
         assert not pbx.ami.variables
     assert [call.reason for call in stage.store.calls.of("1")] == [Reason.HUNG_UP]
+
+
+async def test_calls_leave_nothing_behind_in_memory(stage):
+    def remains():
+        gc.collect()
+        return [each for each in gc.get_objects() if type(each) in (Line, Session, Driver) and id(each) not in earlier]
+
+    earlier = ()
+    earlier = {id(each): each for each in remains()}
+    async with stand_in_pbx(stage, max_calls=20) as pbx:
+        lines = [await RawLine.open(pbx) for _ in range(30)]
+        for line in lines[:10]:
+            line.writer.close()
+        await asyncio.gather(*(line.ask_for_a_person(pbx) for line in lines[10:]))
+        await pbx.server.drain()
+        assert pbx.server.tally.outcomes
+        assert (remains(), pbx.server.live) == ([], {})
