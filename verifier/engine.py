@@ -9,17 +9,20 @@ from typing import Self
 
 import numpy as np
 
-from verifier.answer import Answer, Take, Word
+from verifier.answer import Answer, Check, Take, Word
 from verifier.audio import SAMPLE_RATE, Samples
 from verifier.decision import LOWEST_FALSE_ACCEPT_RATE, Decision, OperatingPoint
 from verifier.derived import Arrays, Evidence, Voiceprint
 from verifier.errors import InputError
+from verifier.features import FRAMING
+from verifier.free_speech import SECONDS_PER_DIGIT, answer_in_any_words, digits_worth, speech_states
 from verifier.hmm import Indices
 from verifier.model import SHIPPED_MODEL, Model, read_model
-from verifier.system import DEFAULT_SYSTEM
+from verifier.system import DEFAULT_SYSTEM, TEXT_INDEPENDENT
 
 FEWEST_ENROLMENT_DIGITS = 10
 _DIGITS_PER_ADAPTATION = 6
+_WORD_MARGIN = 20  # frames
 # Odds of 1 to 150 that this is the holder: more digits would only give an impostor more tries.
 _HOPELESS = -5.0
 # Adaptation needs a score that an impostor reaches this much less often than the threshold for an accept.
@@ -32,6 +35,7 @@ class Verifier:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.model_id = model.id
+        self.takes_free_speech = model.id.partition("-")[0] in TEXT_INDEPENDENT
 
     @classmethod
     def load(cls, model: str | PathLike[str] | None = None, system: str = DEFAULT_SYSTEM) -> Self:
@@ -41,7 +45,10 @@ class Verifier:
         return verifier
 
     def hear(self, samples: Samples, prompt: str) -> Answer:
-        """Check one turn against the digits that were asked for, and take from it what scoring needs."""
+        """Check one turn against the digits that were asked for, and take from it what scoring needs.
+
+        An empty prompt asks for free speech, and is never matched.
+        """
         return next(self.hear_each(samples, [prompt]))
 
     def hear_each(self, samples: Samples, prompts: Sequence[str]) -> Iterator[Answer]:
@@ -49,16 +56,23 @@ class Verifier:
         hearing = self.model.recogniser.listen(samples)
         observations: dict[bytes, Arrays] = {}
         for prompt in prompts:
-            answer = hearing.answer(prompt)
+            if not prompt:
+                self.require_free_speech()
+            answer = answer_in_any_words(hearing, prompt) if self.takes_free_speech else hearing.answer(prompt)
             if (key := answer.states.tobytes()) not in observations:
                 observations[key] = self.model.system.observe(samples, answer.states)
             yield replace(answer, observation=observations[key])
 
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
         """`adaptations` are words from later calls, oldest first."""
-        if (digits := sum(len(take.digits) for take in takes)) < FEWEST_ENROLMENT_DIGITS:
+        aligned = [self._align(take, number) for number, take in enumerate(takes, 1)]
+        digits = sum(len(take.digits) or digits_worth(states) for take, (_, states) in zip(takes, aligned, strict=True))
+        if digits < FEWEST_ENROLMENT_DIGITS and not all(take.digits for take in takes):
+            least = FEWEST_ENROLMENT_DIGITS * SECONDS_PER_DIGIT
+            raise InputError(f"there is too little speech to enrol from: give {least:.1f} s, or better 30 s")
+        if digits < FEWEST_ENROLMENT_DIGITS:
             raise InputError(f"{digits} digits are too few to enrol from: give {FEWEST_ENROLMENT_DIGITS}, or better 50")
-        arrays = self.model.system.enrol([self._align(take, number) for number, take in enumerate(takes, 1)])
+        arrays = self.model.system.enrol(aligned)
         return self.adapt(Voiceprint(self.model_id, arrays), adaptations)
 
     def adapt(self, voiceprint: Voiceprint, takes: Sequence[Take]) -> Voiceprint:
@@ -81,7 +95,7 @@ class Verifier:
 
     def measure(self, answers: Sequence[Answer]) -> Evidence:
         statistics = self.model.system.measure([answer.observation for answer in answers])
-        return Evidence(self.model_id, {**statistics, "digits": np.array(sum(len(each.words) for each in answers))})
+        return Evidence(self.model_id, {**statistics, "digits": np.array(sum(map(self._digits, answers)))})
 
     def score(self, voiceprint: Voiceprint, evidence: Evidence) -> float:
         """The natural log of how much likelier the attempt is from the holder than from an impostor of their sex."""
@@ -113,16 +127,35 @@ class Verifier:
         strict = replace(point, false_accept_rate=max(rate, LOWEST_FALSE_ACCEPT_RATE))
         return self.decide(score, digits, strict) is Decision.ACCEPT
 
+    def require_free_speech(self) -> None:
+        if not self.takes_free_speech:
+            systems = " and ".join(TEXT_INDEPENDENT)
+            raise InputError(f"this system needs the digits that are said; only {systems} take free speech")
+
+    def _digits(self, answer: Answer) -> int:
+        is_by_level = self.takes_free_speech and answer.check is not Check.MATCH
+        return digits_worth(answer.states) if is_by_level else len(answer.words)
+
     def _only(self, answer: Answer, word: Word) -> Answer:
         states = np.full_like(answer.states, -1)
         states[word.frames] = answer.states[word.frames]
-        return replace(answer, words=(word,), observation=self.model.system.observe(answer.samples, states))
+        start, stop = max(word.frames.start - _WORD_MARGIN, 0), word.frames.stop + _WORD_MARGIN
+        observation = self.model.system.observe(
+            answer.samples[start * FRAMING.hop : stop * FRAMING.hop], states[start:stop]
+        )
+        return replace(answer, words=(word,), states=states, observation=observation)
 
     def _align(self, take: Take, number: int) -> tuple[Samples, Indices]:
         try:
-            return take.samples, self.model.recogniser.listen(take.samples).align(take.digits)
+            if take.digits:
+                return take.samples, self.model.recogniser.listen(take.samples).align(take.digits)
+            self.require_free_speech()
         except InputError as error:
-            raise UnusableTake(number, str(error)) from error
+            if not self.takes_free_speech:
+                raise UnusableTake(number, str(error)) from error
+        if not digits_worth(states := speech_states(take.samples)):
+            raise UnusableTake(number, "it holds no speech")
+        return take.samples, states
 
     def _own(self, derived: Voiceprint | Evidence) -> Arrays:
         if derived.model_id != self.model_id:
@@ -135,7 +168,9 @@ class Verifier:
         """Loads the compiled code now, so that the first caller does not wait for it."""
         noise = np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE // 2).astype(np.float32)
         states = np.zeros_like(self.hear(noise, "0").states)
-        self.model.system.measure([self.model.system.observe(noise, states)])
+        system = self.model.system
+        statistics = system.measure([system.observe(noise, states)])
+        system.score(system.voiceprint_from(statistics), statistics)
 
 
 class UnusableTake(InputError):

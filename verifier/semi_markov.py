@@ -14,7 +14,7 @@ from verifier.metrics import Floats
 _NEGLIGIBLE = -30.0  # in nats, beside the largest term of a sum
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def gaussian_durations(moments: NDArray[np.floating], longest: int) -> Floats:
     """From (states, 2) means and deviations, normalised over 1 to `longest` frames."""
     durations = np.full((len(moments), longest + 1), -np.inf)
@@ -25,7 +25,7 @@ def gaussian_durations(moments: NDArray[np.floating], longest: int) -> Floats:
     return durations
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def viterbi(scores: Floats, durations: Floats) -> tuple[float, Indices]:
     """The best path's log likelihood (minus infinity if there is none), and the frames that it spends in each state."""
     states, frames = scores.shape
@@ -45,17 +45,17 @@ def viterbi(scores: Floats, durations: Floats) -> tuple[float, Indices]:
     for state in range(states - 1, -1, -1):
         stays[state] = stayed[state, end]
         end -= stays[state]
-    return best[frames], stays
+    return float(best[frames]), stays
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def forward_backward(scores: Floats, durations: Floats) -> tuple[float, Floats, Floats]:
     """The log likelihood over all paths, and posteriors of the same shapes as `scores` and `durations`."""
     states, frames = scores.shape
     totals = _running_totals(scores)
     before = _forward(totals, durations)
     after = _forward(_running_totals(scores[::-1, ::-1].copy()), durations[::-1].copy())[::-1, ::-1]
-    likelihood = before[states, frames]
+    likelihood = float(before[states, frames])
     changes, stays = np.zeros((states, frames + 1)), np.zeros(durations.shape)
     for state in range(states if likelihood > -np.inf else 0):
         for start in range(frames + 1):
@@ -70,7 +70,7 @@ def forward_backward(scores: Floats, durations: Floats) -> tuple[float, Floats, 
     return likelihood, np.maximum(_running_totals(changes)[:, 1:-1], 0), stays
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _forward(totals: Floats, durations: Floats) -> Floats:
     """At [i, t], the log likelihood that the first i states account for just the first t frames."""
     states, ends = totals.shape
@@ -85,7 +85,7 @@ def _forward(totals: Floats, durations: Floats) -> Floats:
     return forward
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _running_totals(values: Floats) -> Floats:
     totals = np.zeros((len(values), values.shape[1] + 1))
     for row in range(len(values)):
@@ -94,7 +94,7 @@ def _running_totals(values: Floats) -> Floats:
     return totals
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _log_sum(terms: Floats) -> float:
     top, total = -np.inf, 0.0
     for term in terms:

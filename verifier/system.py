@@ -64,7 +64,7 @@ def at_word_frames(scores: NDArray[np.floating], observation: Arrays) -> NDArray
     """Scores at the observation's `times`, redrawn at its `word_frames`, for a system with frames of its own."""
     if not len(scores):
         return np.zeros(len(observation["word_frames"]), np.float32)
-    return np.interp(observation["word_frames"], observation["times"], scores).astype(np.float32)
+    return np.asarray(np.interp(observation["word_frames"], observation["times"], scores), np.float32)
 
 
 def _modules(name: str) -> tuple[str, str]:

@@ -14,7 +14,6 @@ from verifier.engine import UnusableTake, Verifier
 from verifier.errors import InputError
 from verifier.tables import Recording, Row, read_table, write_table
 
-_COLUMNS = ("account", "path", "digits")
 _ADDED = ("score", "heard", "decision")
 log = logging.getLogger(__name__)
 
@@ -34,17 +33,18 @@ def score_trials(
     point: OperatingPoint | None = None,
 ) -> list[ScoredTrial]:
     """In the order of the table. Each recording is read and measured once, however many trials use it."""
+    verifier = verifier or Verifier.load()
+    columns = ("account", "path") if verifier.takes_free_speech else ("account", "path", "digits")
     enrolments: dict[str, list[Row]] = defaultdict(list)
-    for row in read_table(Path(enrol), _COLUMNS):
+    for row in read_table(Path(enrol), columns):
         enrolments[row.text("account")].append(row)
-    rows = read_table(Path(trials), _COLUMNS)
+    rows = read_table(Path(trials), columns)
     by_recording: dict[Recording, list[Row]] = defaultdict(list)
     for row in rows:
         if row.text("account") not in enrolments:
             raise row.error(f"account {row.text('account')!r} is not in {enrol}")
-        row.digits()
+        _prompt(verifier, row)
         by_recording[row.recording()].append(row)
-    verifier = verifier or Verifier.load()
     voiceprints = {account: _enrol(verifier, own) for account, own in enrolments.items()}
     scored = {
         result.trial.line: result
@@ -69,15 +69,19 @@ def write_scores(path: str | PathLike[str], results: Sequence[ScoredTrial]) -> N
     write_table(Path(path), [*kept, *_ADDED], rows)
 
 
-def refusal(answer: Answer) -> str | None:
-    """The decision on an answer that fails the digit check."""
-    if answer.check is Check.MATCH:
-        return None
-    return "no-speech" if answer.check is Check.NO_SPEECH else "wrong-digits"
+def refusal(answer: Answer, free_speech: bool = False) -> str | None:
+    """The decision on an answer that fails the digit check. Free speech need only be speech."""
+    if answer.check is Check.NO_SPEECH:
+        return "no-speech"
+    return None if answer.check is Check.MATCH or free_speech else "wrong-digits"
+
+
+def _prompt(verifier: Verifier, row: Row) -> str:
+    return "" if verifier.takes_free_speech and not row.get("digits") else row.digits()
 
 
 def _enrol(verifier: Verifier, rows: Sequence[Row]) -> Voiceprint:
-    takes = [Take(row.samples(), row.digits()) for row in rows]
+    takes = [Take(row.samples(), _prompt(verifier, row)) for row in rows]
     for row, take in zip(rows, takes, strict=True):
         could_have_lost_zeros = len(take.digits) > 1 and row.get("digits").isdecimal()
         if could_have_lost_zeros and (doubt := row.lost_zeros(verifier.hear(take.samples, take.digits).heard)):
@@ -95,14 +99,14 @@ def _score_recording(
 ) -> Iterator[ScoredTrial]:
     by_prompt: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
-        by_prompt[row.digits()].append(row)
+        by_prompt[_prompt(verifier, row)].append(row)
     samples = rows[0].samples()
     try:
         answers = list(verifier.hear_each(samples, list(by_prompt)))
     except InputError as error:
         raise rows[0].error(str(error)) from error
     measured: dict[int, Evidence] = {}
-    for answer, prompted in zip(answers, by_prompt.values(), strict=True):
+    for answer, (prompt, prompted) in zip(answers, by_prompt.items(), strict=True):
         if answer.check is Check.NO_SPEECH:
             yield from (ScoredTrial(row, None, "", "no-speech") for row in prompted)
             continue
@@ -112,5 +116,5 @@ def _score_recording(
             measured[id(answer.observation)] = verifier.measure([answer])
         for row in prompted:
             score = verifier.score(voiceprints[row.text("account")], measured[id(answer.observation)])
-            decision = refusal(answer) or verifier.decide(score, len(answer.words), point).value
-            yield ScoredTrial(row, score, answer.heard, decision)
+            decision = refusal(answer, not prompt) or verifier.decide(score, len(answer.words), point).value
+            yield ScoredTrial(row, score, answer.heard if prompt else "", decision)

@@ -9,6 +9,7 @@ from typing import Self
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from verifier.features import Frames
 from verifier.hmm import Indices
@@ -62,7 +63,9 @@ class Mixture:
         scatter = heard.squares - (moves * (2 * heard.sums - heard.counts[..., None] * moves)).sum(axis=1)
         counts = heard.counts.sum(axis=1) + _LEAST_COUNT
         variances = np.maximum(scatter / counts[:, None], floor)
-        return replace(self, weights=counts / counts.sum(), means=self.means + moves, variances=variances)
+        return replace(
+            self, weights=np.asarray(counts / counts.sum(), np.float32), means=self.means + moves, variances=variances
+        )
 
     def split(self, rng: np.random.Generator) -> Self:
         """Twice the components, each pair a little to either side of its parent."""
@@ -100,7 +103,7 @@ def _log_sum(logs: Frames) -> Frames:
     return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _highest(values: Frames, count: int) -> Indices:
     chosen, kept = np.zeros((len(values), count), np.int32), np.empty(count, np.float32)
     for row in range(len(values)):
@@ -115,7 +118,7 @@ def _highest(values: Frames, count: int) -> Indices:
     return chosen
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _closeness(
     segments: Frames, shortlist: Indices, means: Frames, precisions: Frames, frame: int, mean: int
 ) -> Frames:
@@ -131,9 +134,9 @@ def _closeness(
     return closeness
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _accumulate(
-    segments: Frames, shortlist: Indices, shares: Frames, paths: Indices, means: Frames
+    segments: Frames, shortlist: Indices, shares: Frames, paths: NDArray[np.intp], means: Frames
 ) -> tuple[Frames, Frames, Frames]:
     components, length, width = means.shape
     counts, sums = np.zeros((components, length), np.float32), np.zeros(means.shape, np.float32)

@@ -29,4 +29,4 @@ def one_call(observations: Sequence[Arrays], usual: Frames) -> Frames:
 
 def cut(frames: Frames, length: int, step: int) -> Frames:
     """(segments, length, features)"""
-    return frames[np.arange(0, len(frames) - length + 1, step)[:, None] + np.arange(length)]
+    return frames.take(np.arange(0, len(frames) - length + 1, step)[:, None] + np.arange(length), axis=0)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from verifier.audio import Samples, Seconds
 from verifier.copies import line_copies
@@ -13,11 +14,14 @@ from verifier.mixtures.model import Mixture
 from verifier.mixtures.segments import cut, one_call, speech_frames
 from verifier.system import NO_EVIDENCE, at_word_frames
 
-# Numbers of components, and the enrolment speech for which the paper found each the best (figures 6 to 9).
-BEST_SIZES: dict[int, Seconds] = {64: 3, 128: 10, 256: 30, 512: 40}
+# Numbers of components, and the least enrolment speech for each. The paper's best are 64 for 3 s, 64 to 256 for 10 s,
+# 256 for 30 s and 512 for 40 s.
+SIZES: dict[int, Seconds] = {64: 0, 128: 6, 256: 12, 512: 35}
 _RELEVANCE = 8  # frames of a speaker's speech that weigh as much as the world's mean
-_LINES, _RECORDED_WEIGHT = 4, 2
-_MOST_ADAPTED = 0.5  # of the enrolment's weight, in each mean
+_LINES, _RECORDED_WEIGHT = 8, 2
+_MOST_ADAPTED = 0.3  # of the enrolment's weight, in each mean
+# Four digits of speech spread over the equal of 13 or more of 64 components.
+_FRAMES_TO_JUDGE, _FEWEST_SOUNDS = 140, 8
 _TINY = 1e-6
 
 
@@ -26,7 +30,7 @@ def load(arrays: Arrays) -> "Mixtures":
 
 
 def size_for(frames: int) -> int:
-    return min(BEST_SIZES, key=lambda size: abs(np.log(max(frames, 1) * FRAMING.step / BEST_SIZES[size])))
+    return max(size for size, least in SIZES.items() if frames * FRAMING.step >= least)
 
 
 class Mixtures:
@@ -56,7 +60,8 @@ class Mixtures:
         heard = [self.worlds[size].statistics(cut(frames, self._length, 1)) for frames in copies]
         shares = np.array([_RECORDED_WEIGHT, *[1] * (len(copies) - 1)], np.float32)
         shares /= shares.sum() * self._length
-        return _stored(*(np.tensordot(shares, [getattr(h, name) for h in heard], 1) for name in ("counts", "sums")))
+        counts, sums = (np.tensordot(shares, [getattr(each, name) for each in heard], 1) for name in ("counts", "sums"))
+        return _stored(counts, sums)
 
     def voiceprint_from(self, statistics: Arrays) -> Arrays:
         segments = statistics["segments"].astype(np.float32)
@@ -75,7 +80,8 @@ class Mixtures:
         """The segments are put in an order that says nothing of when they were spoken."""
         segments = cut(one_call(observations, self.arrays["usual"]), self._length, self._length).astype(np.float16)
         segments = segments[np.argsort(segments[:, 0, -1])]
-        statistics, exact = {"segments": segments}, segments.astype(np.float32)
+        statistics: dict[str, np.ndarray] = {"segments": segments}
+        exact = segments.astype(np.float32)
         for size, world in self.worlds.items():
             shortlist = world.shortlist(exact)
             statistics[f"shortlist_{size}"] = shortlist
@@ -84,7 +90,7 @@ class Mixtures:
 
     def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
         """Dividing by the voiceprint's distance from the world lets one threshold serve every size and enrolment."""
-        if not len(statistics["segments"]):
+        if not self._could_be_speech(statistics[f"shortlist_{min(self.worlds)}"][:, 0]):
             return NO_EVIDENCE
         world, offsets = self._world(voiceprint), _offsets(voiceprint)
         distance = np.sqrt(world.weights @ np.vecdot(np.square(offsets).mean(axis=1), 1 / world.variances))
@@ -109,6 +115,12 @@ class Mixtures:
             times = each["word_frames"][self._length // 2 :][: len(segments)]
             scores.append(at_word_frames((own - other) / self._length, {**each, "times": times}))
         return scores
+
+    def _could_be_speech(self, components: Indices) -> bool:
+        """A tone stays in one or two components, where it can suit some voiceprint far better than any voice does."""
+        if len(components) * self._length < _FRAMES_TO_JUDGE:
+            return len(components) > 0
+        return bool(special.entr(np.bincount(components) / len(components)).sum() >= np.log(_FEWEST_SOUNDS))
 
     def _world(self, voiceprint: Arrays) -> Mixture:
         return self.worlds[len(voiceprint["counts"])]

@@ -8,7 +8,7 @@ from verifier.audio import Samples
 from verifier.features import Frames
 from verifier.mixtures.model import Mixture
 from verifier.mixtures.segments import CEPSTRA, cut, one_call, speech_frames
-from verifier.mixtures.system import BEST_SIZES, Mixtures
+from verifier.mixtures.system import SIZES, Mixtures
 from verifier.training.background import background_speech, further_speech
 from verifier.training.corpus import Utterance
 
@@ -26,7 +26,7 @@ class GaussianTrainer:
         self._seed = seed
 
     def fit(self, without: frozenset[str]) -> Mixtures:
-        return self.fit_shape(without, self.length, BEST_SIZES)
+        return self.fit_shape(without, self.length, SIZES)
 
     def fit_shape(self, without: frozenset[str], length: int, sizes: Collection[int]) -> Mixtures:
         """`sizes` are powers of two."""

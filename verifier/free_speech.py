@@ -1,0 +1,60 @@
+"""Finds speech by its level alone, for systems that do not care what is said."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from verifier.answer import FRAME, Answer, Check, Take, Word
+from verifier.audio import Decibels, Samples, Seconds
+from verifier.features import FRAMING
+from verifier.hmm import Indices
+from verifier.quality import is_usable, measure_quality
+from verifier.recogniser import Hearing
+
+SECONDS_PER_DIGIT: Seconds = 0.35  # policies and calibrations count digits
+_FRAMES_PER_DIGIT = round(SECONDS_PER_DIGIT / FRAME)
+_BELOW_LOUD: Decibels = 25
+_ABOVE_QUIET: Decibels = 9  # so a steady tone or hiss holds no speech
+_SHORTEST, _SPREAD = 5, 5  # frames
+
+
+@dataclass(frozen=True, eq=False)
+class FreeSpeech(Take):
+    """A take that may hold any words. It has a type of its own, so that empty digits alone never lift the check."""
+
+    digits: str = ""
+
+
+def speech_states(samples: Samples) -> Indices:
+    """0 at each frame of speech, and -1 elsewhere."""
+    if len(samples) < _SHORTEST * FRAMING.hop or not is_usable(samples):
+        return np.full(len(samples) // FRAMING.hop, -1, np.int32)
+    levels = 10 * np.log10(FRAMING.power(samples).sum(axis=1))
+    heard = levels[levels > levels.max() - 3 * _BELOW_LOUD]  # digital silence says nothing of the noise
+    quiet, loud = np.percentile(heard, 5), np.percentile(heard[heard > heard.max() - _BELOW_LOUD], 75)
+    is_loud = ndimage.binary_opening(levels > max(loud - _BELOW_LOUD, quiet + _ABOVE_QUIET), np.ones(_SHORTEST))
+    return np.asarray(ndimage.binary_dilation(is_loud, np.ones(_SPREAD)) - np.int32(1), np.int32)
+
+
+def digits_worth(states: Indices) -> int:
+    return int(np.count_nonzero(states >= 0)) // _FRAMES_PER_DIGIT
+
+
+def answer_in_any_words(hearing: Hearing, prompt: str) -> Answer:
+    """A match keeps its words alone, so that a recording played beside them cannot lend its voice to the score."""
+    answer = hearing.answer(prompt or "0")
+    if answer.check is Check.NO_SPEECH:
+        return answer
+    if not prompt:
+        return _unprompted(answer.samples)
+    return answer if answer.check is Check.MATCH else replace(answer, states=speech_states(answer.samples))
+
+
+def _unprompted(samples: Samples) -> Answer:
+    """Never a match. Each digit's worth of speech is a word, "?", so that it is counted and fingerprinted as one."""
+    states = speech_states(samples)
+    pieces = np.flatnonzero(states >= 0)[: digits_worth(states) * _FRAMES_PER_DIGIT].reshape(-1, _FRAMES_PER_DIGIT)
+    words = tuple(Word("?", piece[0] * FRAME, (piece[-1] + 1) * FRAME) for piece in pieces.tolist())
+    check = Check.NO_DIGIT if words else Check.NO_SPEECH
+    return Answer(check, words, measure_quality(samples, states >= 0), samples, states)
