@@ -19,7 +19,7 @@ _ONE_CALL_HANDICAP = 7.5
 # Rates of false matches. They do not follow the policy: a lenient one would let accounts be taken over, and a strict
 # one would hide fraud. Turning away a caller who would be verified takes more than asking an operator to look.
 _TO_REPLACE = _TO_REFUSE = 0.001
-_TO_SUSPECT = 0.02
+_TO_SUSPECT = 0.01
 
 
 def watched_call(verifier: Verifier, store: Store, evidence: Evidence, accepted: bool) -> str | None:
