@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from ivr import dialogue
+from ivr import conversation
 from ivr.attempt import Score
 from ivr.jobs import JobRunner
 from ivr.network import ServerSettings
@@ -68,7 +68,7 @@ async def test_a_crash_in_scoring_verifies_nobody_and_spares_the_next_line(stage
 
 async def test_calls_behind_a_database_that_hangs_leave_nothing_queued(stage, monkeypatch):
     released, started = threading.Event(), []
-    monkeypatch.setattr(dialogue, "LONGEST_JOB", 0.5)
+    monkeypatch.setattr(conversation, "LONGEST_JOB", 0.5)
     monkeypatch.setattr(JobRunner, "run", lambda self, job: (started.append(job), released.wait(60)))
     async with stand_in_pbx(stage) as pbx:
         lines = [await RawLine.open(pbx) for _ in range(20)]
