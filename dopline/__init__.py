@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from verifier.decision import OperatingPoint as OperatingPoint
     from verifier.engine import Verifier as Verifier
     from verifier.errors import InputError as InputError
+    from verifier.free_speech import FreeSpeech as FreeSpeech
     from verifier.report import summarise as summarise
     from verifier.trials import score_trials as score_trials
     from verifier.trials import write_scores as write_scores
 else:
     _MODULES = {
         "Decision": "verifier.decision",
+        "FreeSpeech": "verifier.free_speech",
         "InputError": "verifier.errors",
         "Installation": "dopline.installation",
         "OperatingPoint": "verifier.decision",

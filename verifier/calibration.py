@@ -28,7 +28,7 @@ class Calibration:
     def ratio(self, raw: ArrayLike, digits: ArrayLike) -> NDArray[Any]:
         """Below the fewest digits that were calibrated, the ratio is shrunk in proportion."""
         known = np.maximum(digits, FEWEST_DIGITS)
-        return np.asarray(terms(raw, known) @ self.weights * digits / known)
+        return np.asarray(terms(raw, known) @ self.weights * np.divide(digits, known))
 
     def threshold(self, point: OperatingPoint) -> float:
         mean, deviation = self.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]

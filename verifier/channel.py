@@ -42,7 +42,7 @@ class LineKind:
             response = _room(rng, rng.uniform(*self.reverberation))
         noise = None
         if self.signal_to_noise:
-            noise = noises[rng.integers(len(noises))] if noises else synthetic_noise(rng)
+            noise = noises[int(rng.integers(len(noises)))] if noises else synthetic_noise(rng)
         return Line(
             room=response,
             noise=noise,

@@ -69,7 +69,7 @@ class WithEmbedding:
     """A system's score plus the weighted cosine of whitened embeddings."""
 
     def __init__(self, system: System, arrays: Arrays, embed: Embed | None = None) -> None:
-        self.arrays = {**system.arrays, **arrays}
+        self.arrays: Arrays = {**system.arrays, **arrays}
         self._system = system
         self._embed = embed or Extractor(arrays["embedding_onnx"].tobytes())
         self.frame_scores = system.frame_scores

@@ -69,7 +69,7 @@ def cosines(size: int, count: int) -> Frames:
 
 
 def mel_cepstra(power: Frames, bands: int, count: int, low: float = 60, high: float = 3900) -> Frames:
-    return np.log(power @ mel_bank(power.shape[1], bands, low, high)) @ cosines(bands, count)
+    return np.asarray(np.log(power @ mel_bank(power.shape[1], bands, low, high)) @ cosines(bands, count))
 
 
 @cache
@@ -87,7 +87,7 @@ def lpc_cepstra(power: Frames, order: int, count: int) -> Frames:
 
 
 # Both recursions keep the frames on the last axis, where the compiler can vectorise them.
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _levinson(lags: NDArray[np.float64]) -> NDArray[np.float64]:
     order, frames = lags.shape[0] - 1, lags.shape[1]
     taps, previous = np.zeros((order, frames)), np.zeros((order, frames))
@@ -108,7 +108,7 @@ def _levinson(lags: NDArray[np.float64]) -> NDArray[np.float64]:
     return taps
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _cepstra(taps: NDArray[np.float64], count: int) -> NDArray[np.float64]:
     order, frames = taps.shape
     cepstra = np.zeros((count, frames))

@@ -29,7 +29,7 @@ def measure_speed(enrol: Path, trials: Path, model: Path | None, system: str, pe
     attempts = list({row.recording(): row for row in rows if row.get("label") != "wrong-digits"}.values())
     options = shlex.join(["--system", system, *(["--model", str(model)] if model else [])])
     ours = Scorer(f"{shlex.quote(sys.executable)} -m dopline score {{enrol}} {{trials}} -o {{scores}} {options}")
-    figures = {
+    figures: dict[str, Any] = {
         "attempts": len(attempts),
         "model_mb": sum(path.stat().st_size for path in model_files(model or SHIPPED_MODEL, system)) / 1e6,
         **_in_process(verifier, enrolments, attempts),

@@ -55,7 +55,7 @@ class Eigenchannels:
         return Statistics(heard.counts, heard.sums - heard.counts[:, None] * self.shift(heard))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _shares(frames: Frames, states: Indices, log_weights: Floats, means: Floats, precisions: Floats) -> Floats:
     shares = np.empty((len(frames), means.shape[1]), np.float32)
     for t, state in enumerate(states):
@@ -75,7 +75,7 @@ def _shares(frames: Frames, states: Indices, log_weights: Floats, means: Floats,
     return shares
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _accumulate(frames: Frames, states: Indices, shares: Floats, means: Floats) -> tuple[Floats, Floats]:
     state_count, each, width = means.shape
     counts, sums = np.zeros(state_count * each, np.float32), np.zeros((state_count * each, width), np.float32)

@@ -22,7 +22,7 @@ class Cohort:
 
 
 # Memory bounds this product, so it stays in bytes and skips the digits that were not said.
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _gains(offsets: NDArray[np.int8], counts: Floats, sums: Floats, first_delta: int) -> Floats:
     gaussians, features, voices = offsets.shape
     gains = np.zeros((2, voices), np.float32)

@@ -62,7 +62,7 @@ class Dop:
         trust = 1 / np.sqrt(squares.sum(axis=1) / (WIDTH * (counts + 0.3)) + 0.2)
         lengths = np.sqrt(np.square(trust) / (counts + 1) @ squares) + _TINY
         weights = (damping * trust)[:, None] / lengths
-        rivals = _fused(*self._cohort.compare(counts, heard.sums * (weights @ IN_STREAM.T)))
+        rivals = _fused(*self._cohort.compare(np.asarray(counts, np.float32), heard.sums * (weights @ IN_STREAM.T)))
         shares = heard.counts / (heard.counts + 1)
         distance = np.square(heard.sums).mean(axis=1) @ (1 - shares) / (shares.sum() + _TINY)
         return {

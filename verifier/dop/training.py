@@ -91,7 +91,7 @@ def _fit_mixtures(runs: Sequence[_Run]) -> Mixtures:
     frames, states = (np.concatenate(column) for column in zip(*pieces, strict=True))
     floor = np.diag(1e-3 * frames.var(axis=0))
     fitted = [_fit_state(frames[states == state], floor) for state in range(STATES)]
-    log_weights, means, precisions, whitening = (np.array(column, np.float32) for column in zip(*fitted, strict=True))
+    log_weights, means, precisions, whitening = (np.array(column) for column in zip(*fitted, strict=True))
     return Mixtures(log_weights, means, precisions, whitening.reshape(-1, WIDTH, WIDTH))
 
 
@@ -115,7 +115,7 @@ def _fit_state(frames: Frames, floor: Floats) -> tuple[Floats, ...]:
     means = centre + means * spread
     own = np.array([((frames - m).T * s) @ (frames - m) / s.sum() for m, s in zip(means, shares, strict=True)])
     whitening = np.tril(np.linalg.inv(np.linalg.cholesky((1 - _SHRINKAGE) * own + _SHRINKAGE * pooled)))
-    return log_weights, means, precisions / spread**2, whitening
+    return tuple(np.asarray(each, np.float32) for each in (log_weights, means, precisions / spread**2, whitening))
 
 
 def _offsets(heard: Statistics) -> Floats:
@@ -135,4 +135,4 @@ def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Eigenchannels:
 def _cohort_voice(own: Sequence[Sequence[Statistics]], channels: Eigenchannels) -> NDArray[np.int8]:
     mean = average([channels.remove(copy) for copies in own for copy in copies])
     offsets = _offsets(Statistics(mean.counts * len(own), mean.sums * len(own)))
-    return np.clip(np.rint(offsets * _COHORT_LEVELS / offsets.std()), -127, 127).astype(np.int8)
+    return np.asarray(np.clip(np.rint(offsets * _COHORT_LEVELS / offsets.std()), -127, 127), np.int8)

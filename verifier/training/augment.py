@@ -45,10 +45,10 @@ class Examples:
             speech = self._speech()
             level = speech_level(speech.samples) + 1e-6
             if rng.random() < 0.06:
-                speech = self._silence(speech, rng.integers(40, 150))
+                speech = self._silence(speech, int(rng.integers(40, 150)))
             else:
-                speech = join([self._silence(speech, rng.integers(0, 2) * rng.integers(30)), speech,
-                               self._silence(speech, rng.integers(0, 2) * rng.integers(30))])  # fmt: skip
+                before, after = (self._silence(speech, int(rng.integers(0, 2) * rng.integers(30))) for _ in range(2))
+                speech = join([before, speech, after])
             samples = speech.samples * np.float32(0.05 / level)
             samples *= self._wavering(len(samples))
             if speech.words and rng.random() < 0.12:
@@ -68,11 +68,11 @@ class Examples:
     def _speech(self) -> Utterance:
         rng = self._rng
         utterance, index = self._pick()
-        parts = [utterance.part(index, rng.choice([1, 1, 2, 3, 4, 5]), rng.integers(3, 30))]
+        parts = [utterance.part(index, rng.choice([1, 1, 2, 3, 4, 5]), int(rng.integers(3, 30)))]
         own = self._by_speaker[utterance.speaker]
         for _ in range(rng.choice([0, 0, 1, 2])):
             utterance, index = own[rng.integers(len(own))]
-            parts.append(utterance.part(index, 1, rng.integers(0, 15)))
+            parts.append(utterance.part(index, 1, int(rng.integers(0, 15))))
         return join(parts).at_speed(float(np.exp(rng.uniform(-0.15, 0.15))))
 
     def _silence(self, like: Utterance, frames: int) -> Utterance:

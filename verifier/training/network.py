@@ -55,7 +55,7 @@ class _Net(nn.Module):  # type: ignore[misc,unused-ignore]
 class AcousticTrainer:
     def __init__(self, states: int, seed: int) -> None:
         torch.manual_seed(seed)
-        self._net = _Net(states).to(memory_format=torch.channels_last)
+        self._net = _Net(states).to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
         self._rng = np.random.default_rng(seed)
 
     def fit(self, examples: Iterator[tuple[Frames, Indices]], steps: int) -> AcousticModel:
