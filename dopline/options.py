@@ -35,9 +35,7 @@ def add_system(parser: argparse.ArgumentParser) -> None:
 
 
 def add_noise(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--noise", type=Path, metavar="DIR", help="WAV or FLAC recordings to use instead of synthetic noise"
-    )
+    parser.add_argument("--noise", type=Path, metavar="DIR", help="recordings to use instead of synthetic noise")
 
 
 def add_alias(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,7 @@
 """Telephone audio: mono, 8 kHz, float32 in [-1, 1]."""
 
+import re
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -16,7 +18,18 @@ Decibels = float
 
 SAMPLE_RATE = 8000
 LONGEST_RECORDING: Seconds = 600
+_MOST_SAMPLES = 250_000_000
 _FULL_SCALE = 32768
+# By the endings that Asterisk gives them.
+_HEADERLESS = {
+    **dict.fromkeys((".sln", ".slin", ".raw"), ("PCM_16", 8000)),
+    **{f".sln{kilohertz}": ("PCM_16", 1000 * kilohertz) for kilohertz in (12, 16, 24, 32, 48, 96, 192)},
+    ".sln44": ("PCM_16", 44_100),
+    **dict.fromkeys((".ulaw", ".ul", ".ulw", ".mu"), ("ULAW", 8000)),
+    **dict.fromkeys((".alaw", ".al", ".alw"), ("ALAW", 8000)),
+    ".gsm": ("GSM610", 8000),
+}
+AUDIO_SUFFIXES = frozenset({".wav", ".wav49", ".wav16", ".flac", ".mp3", ".ogg", ".opus", *_HEADERLESS})
 
 
 def from_pcm(pcm: bytes) -> Samples:
@@ -42,23 +55,13 @@ def read_audio(
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    if not path.stat().st_size:
+        raise InputError(f"{path}: is empty")
     try:
-        with soundfile.SoundFile(path) as file:
-            rate = file.samplerate
-            first = round((start or 0) * rate)
-            last = file.frames if end is None else min(file.frames, round(end * rate))
-            if first and first >= file.frames:
-                raise InputError(f"{path}: start {start} s is past its end, {file.frames / rate:.2f} s")
-            if last - first > LONGEST_RECORDING * rate:
-                raise InputError(f"{path}: longer than the limit of {LONGEST_RECORDING:.0f} s; give a start and an end")
-            # Some codecs, GSM among them, cannot seek.
-            if first and file.seekable():
-                file.seek(first)
-            elif first:
-                file.read(first, dtype="int16")
-            channels = file.read(last - first, dtype="float32", always_2d=True)
+        with _open(path) as file:
+            rate, channels = file.samplerate, _read_part(path, file, start or 0, end)
     except soundfile.LibsndfileError as error:
-        raise InputError(f"{path}: not readable as audio: {error.error_string}") from error
+        raise InputError(f"{path}: damaged, or not in an audio format that is read: {error.error_string}") from error
     if not np.isfinite(channels).all():
         raise InputError(f"{path}: holds samples that are not numbers")
     samples = np.ascontiguousarray(channels[:, _pick_channel(path, channels, channel)])
@@ -66,14 +69,60 @@ def read_audio(
 
 
 def read_noises(folder: Path) -> list[Samples]:
-    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".wav", ".flac"))
+    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in AUDIO_SUFFIXES)
     if not paths:
-        raise InputError(f"{folder}: holds no WAV or FLAC files")
+        raise InputError(f"{folder}: holds no WAV or FLAC files, nor other audio")
     noises = [read_audio(path) for path in paths]
     for path, noise in zip(paths, noises, strict=True):
         if not noise.any():
             raise InputError(f"{path}: is silent")
     return noises
+
+
+def _open(path: Path) -> soundfile.SoundFile:
+    if (headerless := _HEADERLESS.get(path.suffix.lower())) is None:
+        return soundfile.SoundFile(path)
+    subtype, rate = headerless
+    return soundfile.SoundFile(path, samplerate=rate, channels=1, subtype=subtype, endian="LITTLE", format="RAW")
+
+
+def _read_part(path: Path, file: soundfile.SoundFile, start: Seconds, end: Seconds | None) -> Samples:
+    """(frames, channels)"""
+    rate, length = file.samplerate, file.frames / file.samplerate
+    if _is_cut_short(file):
+        raise InputError(f"{path}: is cut short; copy or export it again")
+    if start < 0 or (end is not None and end < start):
+        raise InputError(f"{path}: need 0 <= start <= end, in seconds")
+    if start and start >= length:
+        raise InputError(f"{path}: start {start} s is past its end, {length:.2f} s")
+    first, last = round(start * rate), file.frames if end is None else round(min(end, length) * rate)
+    if last - first > LONGEST_RECORDING * rate:
+        raise InputError(f"{path}: longer than the limit of {LONGEST_RECORDING:.0f} s; give a start and an end")
+    if (last - first if file.seekable() else file.frames) * file.channels > _MOST_SAMPLES:
+        raise InputError(f"{path}: over the limit of {_MOST_SAMPLES:,} samples; split it")
+    if not file.seekable():
+        return _decoded(path.absolute(), path.stat().st_ctime_ns, file.frames)[first:last].copy()
+    lead = min(first, rate // 2) if file.format == "MP3" else 0  # its frames borrow bits from earlier ones
+    file.seek(first - lead)
+    channels: Samples = file.read(lead + last - first, dtype="float32", always_2d=True)[lead:]
+    # The length of an MP3 file may be only an estimate.
+    if len(channels) < 0.95 * (last - first):
+        raise InputError(f"{path}: is cut short; copy or export it again")
+    return channels
+
+
+def _is_cut_short(file: soundfile.SoundFile) -> bool:
+    """libsndfile reads what there is, and only logs the lack. A streamed WAV file claims 2 GiB or more."""
+    sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE)
+    is_short_wav = sizes is not None and int(sizes[2]) + 1 < int(sizes[1]) < 0x7FFF0000
+    return is_short_wav or (file.format == "OGG" and bool(re.search("end.of.stream", file.extra_info, re.IGNORECASE)))
+
+
+@lru_cache(maxsize=2)
+def _decoded(path: Path, changed: int, frames: int) -> Samples:
+    """GSM cannot seek, and a table may list hundreds of parts of one file."""
+    with _open(path) as file:
+        return np.asarray(file.read(frames, dtype="float32", always_2d=True))
 
 
 def _pick_channel(path: Path, channels: Samples, wanted: int | None) -> int:

@@ -42,6 +42,7 @@ class Row:
     line: int
     cells: dict[str, str]  # by column name in lower case
     headings: Sequence[str]  # the names as the file has them
+    delimiter: str = ","
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table}, line {self.line}: {message}")
@@ -67,8 +68,12 @@ class Row:
     def number(self, column: str) -> float | None:
         if not self.get(column):
             return None
+        written = self.get(column)
+        # Spreadsheets put semicolons between values where the comma is the decimal sign. Elsewhere 1,250 is unclear.
+        if self.delimiter == ";" or not re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", written):
+            written = written.replace(",", ".")
         try:
-            value = float(self.get(column))
+            value = float(written)
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
@@ -85,6 +90,8 @@ class Row:
         start, end, channel = self.number("start"), self.number("end"), self.number("channel")
         if (start or 0) < 0 or (end is not None and end <= (start or 0)):
             raise self.error("need 0 <= start < end, in seconds")
+        if channel is not None and not channel.is_integer():
+            raise self.error(f"channel must be 1 for the left or 2 for the right, not {self.get('channel')}")
         path = self.table.parent / self.text("path").replace("\\", "/")
         return Recording(path, start, end, None if channel is None else int(channel))
 
@@ -108,20 +115,23 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
     header_line, delimiter, names = _find_header(path, text, columns)
     header, headings = [name.lower() for name in names], [name for name in names if name]
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = []
+    body = itertools.islice(io.StringIO(text), header_line, None)
+    # Strictly, or a quote that is never closed would swallow every later row.
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, next_line = [], header_line + 1
     try:
         for cells in reader:
-            if reader.line_num <= header_line or not "".join(cells).strip():
+            line, next_line = next_line, header_line + reader.line_num + 1
+            if not "".join(cells).strip():
                 continue
             cells += [""] * (len(header) - len(cells))
             named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            row = Row(path, reader.line_num, named, headings)
+            row = Row(path, line, named, headings, delimiter)
             if "".join(cells[len(header) :]).strip():
                 raise row.error(f"{len(cells)} values under {len(header)} column names")
             rows.append(row)
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+        raise InputError(f"{path}, line {next_line}: {error}; check its quotes") from error
     if not rows:
         raise InputError(f"{path}: no rows under the column names")
     return rows
@@ -144,12 +154,16 @@ def _as_text(cell: object) -> object:
 
 
 def _find_header(path: Path, text: str, columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    if not text.strip():
+        raise InputError(f"{path}: is empty")
+    missing = list(columns)
     for number, line in enumerate(text[:65536].split("\n")[:20], 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             header = [cell.strip().lower() for cell in cells]
-            if set(columns) <= set(header):
+            missing = min(missing, [name for name in columns if name not in header], key=len)
+            if not missing:
                 if repeated := [name for name in header if name and header.count(name) > 1]:
                     raise InputError(f"{path}, line {number}: two columns are named {repeated[0]!r}")
                 return number, delimiter, [cell.strip() for cell in cells]
-    raise InputError(f"{path}: no line names the columns {', '.join(columns)}")
+    raise InputError(f"{path}: no line names the columns {', '.join(columns)}; missing: {', '.join(missing)}")
