@@ -20,6 +20,7 @@ from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
 from verifier.decision import Decision
 from verifier.engine import Verifier
 from verifier.errors import InputError
+from verifier.free_speech import FreeSpeech
 from verifier.tables import parse_digits
 from verifier.trials import refusal
 
@@ -42,7 +43,7 @@ class Verdict:
 
     account: str
     decision: str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted or locked
-    score: float | None = None  # given only if the digits were right
+    score: float | None = None  # given only if the digits were right, or the speech was free
     heard: str = ""
     call_id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
@@ -65,7 +66,9 @@ def enrol_recordings(verifier: Verifier, store: Store, account: str, takes: Sequ
 def verify_recording(verifier: Verifier, store: Store, account: str, take: Take, settings: CallSettings) -> Verdict:
     """Counts towards the lock, as a call does. Nothing is learnt from it, since its digits were not drawn here."""
     take, point = _checked(take, LONGEST_ATTEMPT), settings.operating_point
-    if not point.min_digits <= len(take.digits) <= point.max_digits:
+    if is_free := isinstance(take, FreeSpeech):
+        verifier.require_free_speech()
+    elif not point.min_digits <= len(take.digits) <= point.max_digits:
         raise InputError(f"the policy needs {point.min_digits} to {point.max_digits} digits, not {len(take.digits)}")
     store.accounts.get(account)
     standing, voice = BeginAttempt(account).run(verifier, store)
@@ -73,18 +76,19 @@ def verify_recording(verifier: Verifier, store: Store, account: str, take: Take,
         raise InputError(f"account {account!r} is not enrolled")
     voice = voice if standing is Standing.OPEN else None
     answer, scored, screening = verifier.hear(take.samples, take.digits), None, None
+    heard = "" if is_free else answer.heard
     if voice is None:
         verdict = Verdict(account, "locked")
-    elif refused := refusal(answer):
-        verdict = Verdict(account, refused, heard=answer.heard)
+    elif refused := refusal(answer, is_free):
+        verdict = Verdict(account, refused, heard=heard)
     else:
         scored = Score(voice, (answer,), point).run(verifier, store)
         screening = Screen(account, (answer,), scored).run(verifier, store)
         decision = objection(screening, settings) or scored.decision
         if decision is Decision.ACCEPT and not Succeed(voice).run(verifier, store):
             decision = Decision.REJECT
-        verdict = Verdict(account, decision.value, scored.score if math.isfinite(scored.score) else None, answer.heard)
-    digits = len(take.digits) if scored else 0
+        verdict = Verdict(account, decision.value, scored.score if math.isfinite(scored.score) else None, heard)
+    digits = len(answer.words) if scored else 0
     outcome = Outcome(*_OUTCOMES[verdict.decision], verdict.call_id, account, digits, verdict.score)
     request, turns = CallRequest(verdict.call_id), (Turn(take.digits, answer),)
     RecordCall(request, outcome, turns, voice, scored, screening, int(not verdict), "recording").run(verifier, store)
@@ -97,6 +101,8 @@ def _checked(take: Take, longest: Seconds) -> Take:
         raise InputError("samples must be one channel of floats from -1 to 1 at 8 kHz, as read_audio gives")
     if len(samples) > longest * SAMPLE_RATE:
         raise InputError(f"the recording is longer than the limit of {longest:.0f} s")
+    if isinstance(take, FreeSpeech):
+        return FreeSpeech(samples.astype(np.float32, copy=False))
     if not isinstance(take.digits, str):
         raise InputError('digits must be text, such as "047": a number loses its leading zeros')
     return Take(samples.astype(np.float32, copy=False), parse_digits(take.digits))

@@ -24,7 +24,7 @@ FEWEST_ENROLMENT_DIGITS = 10
 _DIGITS_PER_ADAPTATION = 6
 _WORD_MARGIN = 20  # frames
 # Odds of 1 to 150 that this is the holder: more digits would only give an impostor more tries.
-_HOPELESS = -5.0
+HOPELESS = -5.0
 # Adaptation needs a score that an impostor reaches this much less often than the threshold for an accept.
 _CONFIDENCE = 0.1
 
@@ -119,7 +119,7 @@ class Verifier:
         threshold = self.model.calibration.threshold(point)
         if score >= threshold:
             return Decision.ACCEPT
-        return Decision.REJECT if digits >= point.max_digits or score < _HOPELESS else Decision.UNSURE
+        return Decision.REJECT if digits >= point.max_digits or score < HOPELESS else Decision.UNSURE
 
     def is_confident(self, score: float, digits: int, point: OperatingPoint) -> bool:
         """Sure enough to learn from. A lenient policy does not make it easier."""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from dopline.options import add_channel, add_config, add_json
 from verifier.answer import Take
-from verifier.audio import read_audio
+from verifier.audio import SAMPLE_RATE, read_audio
 from verifier.errors import InputError
-from verifier.tables import parse_digits, read_table
+from verifier.tables import Row, parse_digits, read_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="recordings, or one CSV file with the columns path and digits (and perhaps account, start and end)",
     )
     parser.add_argument(
-        "-d", "--digits", action="append", default=[], help='those said, such as "0 4 7": once for each recording'
+        "-d",
+        "--digits",
+        action="append",
+        default=[],
+        help='those said, such as "0 4 7": once for each recording; gmm and smm need none',
     )
     parser.add_argument("--consent", default="", metavar="TEXT", help="the wording that the speaker agreed to")
     parser.add_argument("--replace", action="store_true", help="replace the voice that the account already has")
@@ -33,19 +37,27 @@ def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
 
     with Installation(args.config) as installation:
-        takes = list(_read_takes(args))
+        takes = list(_read_takes(args, installation.verifier.takes_free_speech))
         installation.enrol(args.account, takes, consent=args.consent, replace=args.replace)
-    words = sum(len(take.digits) for take in takes)
-    summary = {"account": args.account, "words": words}
-    print(json.dumps(summary) if args.json else f"Enrolled account {args.account} from {words} words.")
+    words, seconds = sum(len(take.digits) for take in takes), sum(len(take.samples) for take in takes) / SAMPLE_RATE
+    summary = {"account": args.account, "words": words, "seconds": round(seconds, 1)}
+    amount = f"{words} words" if all(take.digits for take in takes) else f"{seconds:.0f} s of audio"
+    print(json.dumps(summary) if args.json else f"Enrolled account {args.account} from {amount}.")
     return 0
 
 
-def _read_takes(args: argparse.Namespace) -> Iterator[Take]:
+def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
+    from verifier.free_speech import FreeSpeech
+
     if len(args.files) == 1 and args.files[0].suffix.lower() == ".csv" and not args.digits:
         if args.channel is not None:
             raise InputError("with a CSV file, give each recording's channel in a column named channel")
-        yield from _listed_takes(args.files[0], args.account)
+        for row in _listed_rows(args.files[0], args.account, ["path"] if may_be_free else ["path", "digits"]):
+            is_free = may_be_free and not row.get("digits")
+            yield FreeSpeech(row.samples()) if is_free else Take(row.samples(), row.digits())
+        return
+    if may_be_free and not args.digits:
+        yield from (FreeSpeech(read_audio(path, channel=args.channel)) for path in args.files)
         return
     if len(args.digits) != len(args.files):
         raise InputError(
@@ -55,11 +67,11 @@ def _read_takes(args: argparse.Namespace) -> Iterator[Take]:
         yield Take(read_audio(path, channel=args.channel), parse_digits(digits))
 
 
-def _listed_takes(table: Path, account: str) -> Iterator[Take]:
-    rows = read_table(table, ["path", "digits"])
+def _listed_rows(table: Path, account: str, columns: list[str]) -> list[Row]:
+    rows = read_table(table, columns)
     if owner := next((column for column in ("account", "speaker") if column in rows[0].cells), None):
         rows = [row for row in rows if row.text(owner) == account]
     rows = [row for row in rows if row.get("use").lower() != "test"]
     if not rows:
         raise InputError(f"{table}: has no rows for account {account!r}")
-    return (Take(row.samples(), row.digits()) for row in rows)
+    return rows

@@ -14,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("account", metavar="ACCOUNT")
     parser.add_argument("recording", type=Path, metavar="FILE")
     parser.add_argument(
-        "-d", "--digits", required=True, help='those that the speaker was asked for, such as "0 4 7 1 9 3"'
+        "-d",
+        "--digits",
+        help='those that the speaker was asked for, such as "0 4 7 1 9 3"; without them, gmm and smm take any speech',
     )
     add_channel(parser)
     add_config(parser)
@@ -24,9 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
+    from verifier.free_speech import FreeSpeech
 
     with Installation(args.config) as installation:
-        take = Take(read_audio(args.recording, channel=args.channel), args.digits)
+        samples = read_audio(args.recording, channel=args.channel)
+        take = FreeSpeech(samples) if args.digits is None else Take(samples, args.digits)
         verdict = installation.verify(args.account, take)
     score = "" if verdict.score is None else f"  score {verdict.score:.1f}"
     heard = f"  heard {' '.join(verdict.heard)}" if verdict.heard else ""

@@ -106,6 +106,8 @@ class Mixtures:
         return float(own - statistics[f"world_{size}"][0]) / (len(segments) * self._length)
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Frames]:
+        if not observations:
+            return []
         world, scores = self._world(voiceprint), []
         ends = np.cumsum([len(each["features"]) for each in observations[:-1]], dtype=int)
         for turn, each in zip(np.split(one_call(observations, self.arrays["usual"]), ends), observations, strict=True):
