@@ -16,12 +16,14 @@ class CallRequest:
     account: str = ""  # if empty, the caller keys it in
     vouched: bool = False  # an agent has checked the holder of `account`, so enrolment needs no code
     caller_id: str = field(default="", repr=False)  # may be forged, so it only ever slows a call
+    policy: str = ""  # the name of one, if not the default
 
 
 class Result(StrEnum):
     VERIFIED = "verified"
     REJECTED = "rejected"
     LOCKED = "locked"
+    SHADOW = "shadow"  # scored, under a policy that verifies nobody; the reason is what it would have been
     ENROLLED = "enrolled"
     DECLINED = "declined"
     OPERATOR = "operator"
@@ -49,7 +51,37 @@ class Reason(StrEnum):
     NO_SPEECH = "no-speech"
     HUNG_UP = "hung-up"
     TIMED_OUT = "timed-out"
+    UNKNOWN_POLICY = "unknown-policy"
     FAULT = "fault"
+
+
+_EXPLANATIONS: dict[str, str] = {
+    Reason.VOICE_MATCHED: "The prompted digits were said, in the holder's voice.",
+    Reason.VOICE_DIFFERS: "The digits were right, but the voice scored below the threshold.",
+    Reason.WRONG_DIGITS: "Too many answers were not the prompted digits.",
+    Reason.NOT_ENROLLED: "The account is unknown or has no voice, or it was erased or enrolled anew during the call.",
+    Reason.REPLAYED: "This audio has been heard before, so it may be a recording.",
+    Reason.WATCHLISTED: "The voice is like that of a call that was marked as fraud.",
+    Reason.BAD_CODE: "The enrolment code was wrong, expired or used.",
+    Reason.POOR_SPEECH: "Too few of the digits could be used to enrol from.",
+    Reason.TOO_MANY_FAILURES: "The account was locked by earlier failures.",
+    Reason.VOICEPRINT_SAVED: "The voice was enrolled.",
+    Reason.CONSENT_REFUSED: "The caller declined to enrol, and no speech was recorded.",
+    Reason.CALLER_ASKED: "The caller asked for a person.",
+    Reason.NEEDS_REVIEW: "The voice is unlike the one it would replace, or is watched, so it waits for approval.",
+    Reason.NO_ACCOUNT: "The caller keyed in no account.",
+    Reason.NO_CODE: "The caller keyed in no enrolment code.",
+    Reason.NO_CONSENT: "The caller did not answer the question about consent.",
+    Reason.NO_SPEECH: "The caller said nothing that could be heard.",
+    Reason.HUNG_UP: "The caller hung up.",
+    Reason.TIMED_OUT: "The call, or one of its steps, took too long.",
+    Reason.UNKNOWN_POLICY: "The call asked for a policy that does not exist.",
+    Reason.FAULT: "The store or the verifier failed; see the server's log.",
+}
+
+
+def explain(reason: str) -> str:
+    return _EXPLANATIONS.get(reason, "")
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
     from ivr.export import describe_call
+    from ivr.store import CallFilter
 
-    calls = [describe_call(call) for call in store.calls.recent(args.limit, args.flagged)]
+    calls = [
+        describe_call(call) for call in store.browse.calls(CallFilter(flagged=args.flagged), limit=args.limit).items
+    ]
     columns = ("ended_at", "call_id", "account", "purpose", "result", "reason", "score", "flag", "label")
     return [{name: call[name] for name in columns} for call in calls], table(calls, columns) or "No calls."
 

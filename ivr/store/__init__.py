@@ -5,27 +5,45 @@ Every method blocks, and may be called from any thread or process.
 
 from ivr.store.accounts import Account
 from ivr.store.attempts import Standing
+from ivr.store.browse import CallFilter, Overview, Page
 from ivr.store.calls import CallRecord, Traces
 from ivr.store.codes import Code, CodeSpent
 from ivr.store.consent import Consent
 from ivr.store.database import check_account_name
-from ivr.store.errors import StoreError
+from ivr.store.errors import Conflict, NotFound, StoreError
+from ivr.store.logins import Login, LoginRefused
+from ivr.store.policies import DEFAULT_POLICY, Policy, PolicyChange
 from ivr.store.rules import Rules
 from ivr.store.store import Store
+from ivr.store.tokens import Token
+from ivr.store.users import Role, User
 from ivr.store.voices import NewVoice, Voice
 
 __all__ = [
+    "DEFAULT_POLICY",
     "Account",
+    "CallFilter",
     "CallRecord",
     "Code",
     "CodeSpent",
+    "Conflict",
     "Consent",
+    "Login",
+    "LoginRefused",
     "NewVoice",
+    "NotFound",
+    "Overview",
+    "Page",
+    "Policy",
+    "PolicyChange",
+    "Role",
     "Rules",
     "Standing",
     "Store",
     "StoreError",
+    "Token",
     "Traces",
+    "User",
     "Voice",
     "check_account_name",
 ]

@@ -1,15 +1,18 @@
 """Accounts as an operator sees them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, RowMapping, delete, select
 
 from ivr.store.attempts import Standing, standing_of
 from ivr.store.connection import empty_journal
-from ivr.store.database import Database, Owner, as_datetime
+from ivr.store.database import Database, Owner, as_datetime_or_none
 from ivr.store.errors import StoreError
 from ivr.store.schema import accounts, codes
+
+_MOST_NAMED = 1000  # in one query
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Account:
     enrolled_at: datetime | None
     verified_at: datetime | None
     code_expires_at: datetime | None
+    policy: str | None  # its own
 
 
 class Accounts:
@@ -30,14 +34,12 @@ class Accounts:
 
     def get(self, account: str) -> Account:
         with self._database.reading() as connection:
-            owner = self._database.require(connection, account)
-            return self._describe(owner, self._code_expiries(connection, owner.id))
+            return self.describe(connection, [self._database.require(connection, account).row])[0]
 
     def all(self) -> list[Account]:
         with self._database.reading() as connection:
-            expiries = self._code_expiries(connection)
             rows = connection.execute(select(accounts)).mappings().all()
-        return sorted((self._describe(self._database.owner(row), expiries) for row in rows), key=lambda a: a.name)
+            return sorted(self.describe(connection, rows), key=lambda account: account.name)
 
     def erase(self, account: str) -> None:
         """Destroys the account's key and everything sealed under it. Its audit trail stays."""
@@ -48,12 +50,16 @@ class Accounts:
         if not empty_journal(self._database.engine):
             raise StoreError("erased, but the journal keeps a copy until another program stops reading the database")
 
-    def _code_expiries(self, connection: Connection, account_id: str | None = None) -> dict[str, float]:
-        usable = select(codes).where(codes.c.guesses_left > 0, codes.c.expires_at > self._database.now())
-        rows = connection.execute(usable.where(codes.c.account_id == account_id) if account_id else usable)
-        return {row.account_id: row.expires_at for row in rows}
+    def describe(self, connection: Connection, rows: Sequence[RowMapping]) -> list[Account]:
+        usable = select(codes.c.account_id, codes.c.expires_at).where(
+            codes.c.guesses_left > 0, codes.c.expires_at > self._database.now()
+        )
+        if len(rows) <= _MOST_NAMED:
+            usable = usable.where(codes.c.account_id.in_([row["id"] for row in rows]))
+        expiries = {code.account_id: code.expires_at for code in connection.execute(usable)}
+        return [self._describe(self._database.owner(row), expiries.get(row["id"])) for row in rows]
 
-    def _describe(self, owner: Owner, code_expiries: dict[str, float]) -> Account:
+    def _describe(self, owner: Owner, code_expires_at: float | None) -> Account:
         row, standing = owner.row, standing_of(owner, self._database.now())
         locked_until = row["locked_until"] if standing is Standing.LOCKED else None
         return Account(
@@ -61,8 +67,9 @@ class Accounts:
             owner.id,
             standing,
             row["failures"],
-            *(
-                None if time is None else as_datetime(time)
-                for time in (locked_until, row["enrolled_at"], row["verified_at"], code_expiries.get(owner.id))
-            ),
+            as_datetime_or_none(locked_until),
+            as_datetime_or_none(row["enrolled_at"]),
+            as_datetime_or_none(row["verified_at"]),
+            as_datetime_or_none(code_expires_at),
+            row["policy"],
         )

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, insert, select
 
 from ivr.store.database import Database, Owner, as_datetime
+from ivr.store.errors import NotFound
 from ivr.store.guesses import Guesses
 from ivr.store.parts import read_part
 from ivr.store.rules import CALL_DAYS, DAY
@@ -17,7 +18,6 @@ from ivr.store.schema import call_audio, calls
 from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
 from verifier.derived import Evidence
-from verifier.errors import InputError
 from verifier.fingerprints import Fingerprint, pack_fingerprints, unpack_fingerprints
 
 FINGERPRINTED_CALLS = 100
@@ -27,7 +27,7 @@ _FINGERPRINTS = (
     .order_by(calls.c.ended_at.desc())
     .limit(FINGERPRINTED_CALLS)
 )
-_WITHOUT_BULK = [column for column in calls.c if column.name not in ("sealed_evidence", "sealed_fingerprints")]
+WITHOUT_BULK = [column for column in calls.c if column.name not in ("sealed_evidence", "sealed_fingerprints")]
 
 
 @dataclass(frozen=True)
@@ -83,23 +83,15 @@ class Calls:
     def get(self, call_id: str) -> CallRecord:
         """With its evidence."""
         with self._database.reading() as connection:
-            return _open_record(*self.find(connection, call_id))
+            return open_record(*self.find(connection, call_id))
 
     def of(self, account: str, limit: int | None = 20) -> list[CallRecord]:
         """Newest first, with their evidence."""
         with self._database.reading() as connection:
             owner = self._database.require(connection, account)
-            kept = select(calls).where(calls.c.account_id == owner.id, self._is_kept())
+            kept = select(calls).where(calls.c.account_id == owner.id, is_kept(self._database))
             rows = connection.execute(kept.order_by(calls.c.ended_at.desc()).limit(limit)).mappings()
-            return [_open_record(owner, row) for row in rows]
-
-    def recent(self, limit: int = 50, flagged: bool = False) -> list[CallRecord]:
-        """On any account, newest first, without their evidence."""
-        query = select(*_WITHOUT_BULK).where(self._is_kept()).order_by(calls.c.ended_at.desc()).limit(limit)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.where(calls.c.flag > "") if flagged else query).mappings().all()
-            owners = self._database.owners(connection, (row["account_id"] for row in rows))
-        return [_open_record(owners.get(row["account_id"]), row) for row in rows]
+            return [open_record(owner, row) for row in rows]
 
     def audio(self, call_id: str) -> list[Take]:
         """The caller's answers, if they were kept."""
@@ -120,14 +112,15 @@ class Calls:
             return unpack_fingerprints(b"".join([read_part(connection, owner, "fingerprints"), *packed]))
 
     def find(self, connection: Connection, call_id: str) -> tuple[Owner | None, RowMapping]:
-        query = select(calls).where(calls.c.id == call_id, self._is_kept())
+        query = select(calls).where(calls.c.id == call_id, is_kept(self._database))
         row = connection.execute(query).mappings().first() if call_id.isprintable() else None
         if row is None:
-            raise InputError(f"there is no call {call_id!r}; calls are kept for {CALL_DAYS} days")
+            raise NotFound(f"there is no call {call_id!r}; calls are kept for {CALL_DAYS} days")
         return self._database.owners(connection, [row["account_id"]]).get(row["account_id"]), row
 
-    def _is_kept(self) -> ColumnElement[bool]:
-        return calls.c.ended_at > self._database.now() - CALL_DAYS * DAY
+
+def is_kept(database: Database) -> ColumnElement[bool]:
+    return calls.c.ended_at > database.now() - CALL_DAYS * DAY
 
 
 def _seal(owner: Owner, call: CallRecord, traces: Traces) -> dict[str, bytes]:
@@ -140,7 +133,7 @@ def _seal(owner: Owner, call: CallRecord, traces: Traces) -> dict[str, bytes]:
     return sealed
 
 
-def _open_record(owner: Owner | None, row: RowMapping) -> CallRecord:
+def open_record(owner: Owner | None, row: RowMapping) -> CallRecord:
     details, evidence = row["sealed_details"], row.get("sealed_evidence")
     return CallRecord(
         row["id"],

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, RowMapping, bindparam, insert, select, update
+from sqlalchemy import URL, Connection, RowMapping, bindparam, func, insert, select, update
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from ivr.store.connection import connect, migrate
-from ivr.store.errors import StoreError
+from ivr.store.errors import NotFound, StoreError
 from ivr.store.keys import Key
 from ivr.store.rules import Rules
 from ivr.store.schema import accounts, audit, store_keys
 from verifier.errors import InputError
 
 LONGEST_NAME = 128
+_OPERATORS_LOCK = 0x646F706D  # any number that all servers agree on
 _BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
 _BY_NAME_LOCKED = _BY_NAME.with_for_update(key_share=True)
 _LOOKUP_KEY = select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup")
@@ -33,6 +34,10 @@ def check_account_name(name: str) -> str:
 
 def as_datetime(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)
+
+
+def as_datetime_or_none(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else as_datetime(timestamp)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Database:
         self.rules = rules
         self.now = clock
         self._key = key
-        self._actor = actor
+        self.actor = actor
         try:
             # A wrong key rolls the migration back too.
             with self.writing() as connection:
@@ -101,6 +106,14 @@ class Database:
             raise StoreError(f"{self.location}: every connection is busy") from error
 
     @contextmanager
+    def writing_alone(self) -> Iterator[Connection]:
+        """For operators' changes that span rows: one at a time, over all servers. SQLite has one writer anyway."""
+        with self.writing() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.execute(select(func.pg_advisory_xact_lock(_OPERATORS_LOCK)))
+            yield connection
+
+    @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Sees the store as it was at one moment."""
         snapshot = (
@@ -124,7 +137,7 @@ class Database:
     def require(self, connection: Connection, name: str, lock: bool = False) -> Owner:
         owner = self.find(connection, check_account_name(name), lock)
         if owner is None:
-            raise InputError(f"there is no account {name!r}")
+            raise NotFound(f"there is no account {name!r}")
         return owner
 
     def find_or_create(self, connection: Connection, name: str) -> Owner:
@@ -169,6 +182,6 @@ class Database:
     def audit(
         self, connection: Connection, action: str, account_id: str | None, call_id: str | None = None, detail: str = ""
     ) -> None:
-        """`detail` outlives erasure, so it names nobody."""
+        """`detail` outlives erasure, so it names no caller."""
         entry = {"action": action, "account_id": account_id, "call_id": call_id, "detail": detail}
-        connection.execute(insert(audit), {"at": self.now(), "actor": self._actor, **entry})
+        connection.execute(insert(audit), {"at": self.now(), "actor": self.actor, **entry})

@@ -7,8 +7,19 @@ from sqlalchemy import Column, ColumnElement, delete, exists, select
 from ivr.store.connection import empty_journal
 from ivr.store.database import Database
 from ivr.store.guesses import PERIOD, PERIODS
+from ivr.store.logins import FAILURES_KEPT, LONGEST_IDLE
 from ivr.store.rules import CALL_DAYS, DAY
-from ivr.store.schema import accounts, call_audio, calls, codes, guesses, held_enrolments
+from ivr.store.schema import (
+    accounts,
+    call_audio,
+    calls,
+    challenges,
+    codes,
+    guesses,
+    held_enrolments,
+    login_failures,
+    logins,
+)
 
 _BATCH = 200
 
@@ -23,6 +34,9 @@ class Expiry:
         now, held = self._database.now(), held_enrolments
         self._delete(codes.c.account_id, codes.c.expires_at <= now)
         self._delete(guesses.c.period, guesses.c.period <= int(now // PERIOD) - PERIODS)
+        self._delete(challenges.c.digest, challenges.c.expires_at <= now)
+        self._delete(logins.c.digest, logins.c.seen_at <= now - LONGEST_IDLE)
+        self._delete(login_failures.c.source, login_failures.c.failed_at <= now - FAILURES_KEPT)
         unused = accounts.c.used_at <= now - self._database.rules.unused_days * DAY
         for enrolling in (codes, held):
             unused &= ~exists().where(enrolling.c.account_id == accounts.c.id)

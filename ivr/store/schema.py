@@ -12,9 +12,10 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData(
     naming_convention={
@@ -24,6 +25,11 @@ metadata = MetaData(
         "ix": "ix_%(table_name)s_%(column_0_name)s",
     }
 )
+
+
+def _partial_index(name: str, rows: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(rows), postgresql_where=text(rows))
+
 
 store_keys = Table(
     "store_keys",
@@ -47,6 +53,10 @@ accounts = Table(
     Column("locked_until", Double),
     Column("verified_at", Double),
     Column("used_at", Double, nullable=False, index=True),
+    Column("policy", String(32)),
+    _partial_index("ix_accounts_locked_until", "locked_until IS NOT NULL", "locked_until"),
+    _partial_index("ix_accounts_policy", "policy IS NOT NULL", "policy"),
+    _partial_index("ix_accounts_not_enrolled", "enrolment_id IS NULL", "used_at"),
 )
 
 voice_parts = Table(
@@ -75,12 +85,16 @@ calls = Table(
     Column("purpose", String(32), nullable=False),
     Column("result", String(32), nullable=False),
     Column("reason", String(64), nullable=False),
-    Column("flag", String(32), index=True),
-    Column("label", String(32), index=True),
+    Column("flag", String(32)),
+    Column("label", String(32)),
     Column("sealed_details", LargeBinary),
     Column("sealed_fingerprints", LargeBinary),
     Column("sealed_evidence", LargeBinary),
     Index("ix_calls_account_id", "account_id", "ended_at"),
+    Index("ix_calls_result", "result", "ended_at"),
+    Index("ix_calls_reason", "reason", "ended_at", "result", "account_id", "label"),
+    _partial_index("ix_calls_flagged", "flag IS NOT NULL", "ended_at"),
+    _partial_index("ix_calls_label", "label IS NOT NULL", "label", "ended_at"),
 )
 
 call_audio = Table(
@@ -130,4 +144,84 @@ audit = Table(
     Column("account_id", String(32), index=True),
     Column("call_id", String(64)),
     Column("detail", Text, nullable=False),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("name", String(32), primary_key=True),
+    Column("terms", Text, nullable=False),
+)
+
+policy_changes = Table(
+    "policy_changes",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("name", String(32), nullable=False),
+    Column("old_terms", Text),
+    Column("new_terms", Text),
+)
+
+score_file = Table(
+    "score_file",
+    metadata,
+    Column("loaded_at", Double, primary_key=True),
+    Column("trials", LargeBinary, nullable=False),
+)
+
+local_models = Table(
+    "local_models",
+    metadata,
+    Column("model_id", String(64), primary_key=True),
+    Column("record", Text, nullable=False),
+    Column("digest", String(64), nullable=False),
+)
+
+challenges = Table(
+    "challenges",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("expires_at", Double, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("role", String(32), nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("logged_in_at", Double),
+    Column("password_hash", Text, nullable=False),
+)
+
+logins = Table(
+    "logins",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("user_name", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+    Column("opened_at", Double, nullable=False),
+    Column("seen_at", Double, nullable=False),
+)
+
+login_failures = Table(
+    "login_failures",
+    metadata,
+    Column("source", String(64), primary_key=True),
+    Column("failures", Integer, nullable=False),
+    Column("failed_at", Double, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("role", String(32), nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Column("used_at", Double),
+    Column("digest", String(64), nullable=False, unique=True),
 )

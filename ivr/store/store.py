@@ -1,3 +1,4 @@
+import copy
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +9,9 @@ from sqlalchemy import URL, select
 from ivr.store.accounts import Accounts
 from ivr.store.attempts import Attempts
 from ivr.store.audit import Audit
+from ivr.store.browse import Browse
 from ivr.store.calls import Calls
+from ivr.store.challenges import Challenges
 from ivr.store.codes import Codes
 from ivr.store.connection import sqlite_url
 from ivr.store.database import Database
@@ -16,8 +19,13 @@ from ivr.store.expiry import Expiry
 from ivr.store.guesses import Guesses
 from ivr.store.held import HeldEnrolments
 from ivr.store.keys import Key
+from ivr.store.logins import Logins
+from ivr.store.policies import Policies
 from ivr.store.rules import Rules
 from ivr.store.schema import store_keys
+from ivr.store.score_file import ScoreFile
+from ivr.store.tokens import Tokens
+from ivr.store.users import Users
 from ivr.store.voices import Voices
 from ivr.store.watchlist import Watchlist
 
@@ -34,7 +42,17 @@ class Store:
         clock: Callable[[], float] = time.time,
         create: bool = True,
     ) -> None:
-        self.database = database = Database(url, key, rules or Rules(), actor, clock, create)
+        self._assemble(Database(url, key, rules or Rules(), actor, clock, create))
+
+    def acting_as(self, actor: str) -> Self:
+        """The same store and connections, with another name in the audit trail."""
+        other, database = copy.copy(self), copy.copy(self.database)
+        database.actor = actor
+        other._assemble(database)
+        return other
+
+    def _assemble(self, database: Database) -> None:
+        self.database = database
         self.accounts = Accounts(database)
         self.attempts = Attempts(database)
         self.audit = Audit(database)
@@ -44,6 +62,13 @@ class Store:
         self.watchlist = Watchlist(database, self.calls)
         self.voices = Voices(database)
         self.held = HeldEnrolments(database, self.voices)
+        self.browse = Browse(database, self.accounts)
+        self.policies = Policies(database)
+        self.challenges = Challenges(database)
+        self.score_file = ScoreFile(database)
+        self.users = Users(database)
+        self.logins = Logins(database, self.users)
+        self.tokens = Tokens(database)
         self.purge = Expiry(database).purge
 
     @classmethod

@@ -63,7 +63,7 @@ def test_a_watched_voice_outlives_its_call_and_every_server_knows_it(bench, stor
         assert other.watchlist.voices(bench.model) == {}
         assert store.watchlist.mark("fraud", "fraud")
         assert not store.watchlist.mark("nameless", "fraud")
-        assert [call.label for call in store.calls.recent()] == ["fraud"] * 2
+        assert [call.label for call in store.browse.calls().items] == ["fraud"] * 2
         bench.now += 31 * DAY
         store.purge()
         assert list(other.watchlist.voices(bench.model)) == ["fraud"]

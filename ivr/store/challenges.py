@@ -1,0 +1,53 @@
+"""Prompts that were given out over HTTP, and wait for their recordings. Any server may take the answer, once."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import delete, insert, select
+
+from ivr.results import Purpose
+from ivr.store.database import Database, as_datetime
+from ivr.store.errors import NotFound
+from ivr.store.schema import challenges
+from verifier.audio import Seconds
+
+
+class Challenges:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, account: str, purpose: Purpose, terms: Mapping[str, Any], lifetime: Seconds) -> tuple[str, datetime]:
+        """Returns its secret id and when it expires. `terms` is anything that JSON can hold."""
+        secret, expires_at = secrets.token_urlsafe(24), self._database.now() + lifetime
+        digest = self._database.digest("challenge", purpose, secret)
+        with self._database.writing() as connection:
+            owner = self._database.require(connection, account, lock=True)
+            sealed = owner.seal(json.dumps(terms).encode(), "challenge", digest)
+            row = {"digest": digest, "account_id": owner.id, "expires_at": expires_at, "sealed": sealed}
+            connection.execute(insert(challenges), row)
+        return secret, as_datetime(expires_at)
+
+    def take(self, secret: str, purpose: Purpose) -> tuple[str, dict[str, Any]]:
+        """The account and the terms. The challenge is then gone."""
+        digest = self._database.digest("challenge", purpose, secret if secret.isascii() else "")
+        alive = (challenges.c.digest == digest) & (challenges.c.expires_at > self._database.now())
+        with self._database.writing() as connection:
+            row = connection.execute(delete(challenges).where(alive).returning(challenges)).first()
+            if row is None:
+                raise NotFound("there is no such challenge: it has been used, or has expired")
+            owner = self._database.owners(connection, [row.account_id])[row.account_id]
+        return owner.name, json.loads(owner.open(row.sealed, "challenge", digest))
+
+    def of(self, account: str) -> list[dict[str, Any]]:
+        """When each open one expires, and its terms."""
+        with self._database.reading() as connection:
+            owner = self._database.require(connection, account)
+            alive = (challenges.c.account_id == owner.id) & (challenges.c.expires_at > self._database.now())
+            rows = connection.execute(select(challenges).where(alive)).all()
+        return [
+            {"expires_at": as_datetime(row.expires_at), **json.loads(owner.open(row.sealed, "challenge", row.digest))}
+            for row in rows
+        ]
