@@ -49,7 +49,7 @@ class Comparison:
         return np.asarray((1 - self.duration_weight) * (streams @ self.fusion) + self.duration_weight * durations)
 
     def frame_scores(self) -> Floats:
-        return np.asarray(sum(term.sign * term.values * term.weights for term in self.terms) @ self.fusion)
+        return np.asarray(sum((term.sign * term.values * term.weights) @ self.fusion for term in self.terms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,4 +109,4 @@ def _alone(sign: float, speech: Speech, path: Segmentation, models: WordModels) 
 
 
 def _in_words(path: Segmentation, like: Frames) -> Frames:
-    return (path.rows != SILENCE)[:, None] * np.ones_like(like)
+    return np.asarray((path.rows != SILENCE)[:, None] * np.ones_like(like))

@@ -44,4 +44,4 @@ class Settings:
 
 
 # The thesis describes both of these (4.2, 2.4.4) but uses neither.
-SHIPPED = Settings(own_threshold=0.5, nearest_weight=0.5)
+SHIPPED = Settings(own_threshold=0.4, nearest_weight=0.6)

@@ -28,7 +28,7 @@ def word_features(samples: Samples, states: Indices) -> Arrays:
     centres = ((np.arange(len(power)) + 0.5) * HASAS_FRAMING.hop / FRAMING.hop).astype(int)
     begins = (np.diff(states, prepend=-1) < 0) | (np.diff(states // STATES_PER_WORD, prepend=-1) != 0)
     runs, said = (each.take(centres, mode="clip") for each in (np.cumsum(begins), states // STATES_PER_WORD))
-    firsts = np.flatnonzero(np.diff(runs, prepend=-1))
+    firsts = np.flatnonzero(np.diff(runs, prepend=-1)).tolist()
     words = []
     for first, end in zip(firsts, [*firsts[1:], len(runs)], strict=False):
         if 0 <= said[first] < len(DIGITS) and STATES <= end - first <= STATES * LONGEST_STAY:
@@ -52,7 +52,7 @@ def to_bytes(values: Frames) -> NDArray[np.uint8]:
 
 
 def from_bytes(levels: NDArray[np.uint8]) -> Frames:
-    return np.square(levels * np.float32(1 / 255))
+    return np.asarray(np.square(levels * np.float32(1 / 255)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +82,8 @@ class Speech:
     @property
     def takes(self) -> NDArray[np.intp]:
         """For each word, how often its digit has been said before."""
-        return (
-            np.eye(len(DIGITS), dtype=np.intp)[self.digits].cumsum(axis=0)[np.arange(len(self.digits)), self.digits] - 1
-        )
+        is_said = np.eye(len(DIGITS), dtype=bool)[self.digits]
+        return np.asarray(is_said.cumsum(axis=0)[is_said] - 1)
 
     def words(self, chosen: NDArray[np.bool_]) -> "Speech":
         frames = np.repeat(chosen, self.lengths)

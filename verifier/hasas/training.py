@@ -10,7 +10,7 @@ from verifier.answer import DIGITS
 from verifier.audio import Samples
 from verifier.derived import Arrays
 from verifier.features import Frames
-from verifier.hasas.jackknife import digit_error_rates
+from verifier.hasas.jackknife import Words, digit_error_rates
 from verifier.hasas.scoring import Scorer
 from verifier.hasas.settings import STREAMS, Settings
 from verifier.hasas.streams import CODEWORDS, Codebooks, Speech, without_line, word_features
@@ -23,7 +23,9 @@ _CODEBOOK_FRAMES, _KMEANS_ROUNDS = 30_000, 20
 _SEEDING_EVERY = 5  # one speaker in so many trains the first models, as 19 of 99 do in the thesis
 _SEEDING_ROUNDS, _POOLED_ROUNDS, _SILENCE_ROUNDS = 8, 3, 10
 _PRIOR_FRAMES, _PRIOR_TAKES = 1.0, 1e-12
-_MOST_IMPOSTORS, _MOST_REFERENCES, _IMPOSTORS_EACH = 20, 50, 4
+_MOST_IMPOSTORS, _MOST_REFERENCES, _IMPOSTORS_EACH = 12, 50, 4
+_SPEEDS = (0.93, 1.07)  # at which a speaker stands for a further voice
+_REFERENCE_STEP = 8  # their weights are rounded this much more, to keep the file small
 _LINES, _MEAN_REMOVED = 1, 0.5
 _ALL_STREAMS = list(range(len(STREAMS)))
 
@@ -35,11 +37,16 @@ class Trainer:
         """The thesis does nothing about a change of line. `compensated` adds mean subtraction and simulated lines."""
         background = background_speech(utterances, noises, seed, _LINES if compensated else 0)
         self._calls = {name: [word_features(*copy.take) for copy in copies] for name, copies in background.items()}
+        self._altered = {
+            name: [word_features(*copies[0].at_speed(speed).take) for speed in _SPEEDS]
+            for name, copies in background.items()
+        }
         self._seed, self._compensated = seed, compensated
 
     def fit(self, without: frozenset[str]) -> Hasas:
         rng = np.random.default_rng(self._seed)
-        voices = [self._calls[name] for name in rng.permutation(list(self._calls)) if name not in without]
+        names = [name for name in rng.permutation(list(self._calls)) if name not in without]
+        voices = [self._calls[name] for name in names]
         calls = [call for own in voices for call in own]
         codebooks = _fit_codebooks(calls, _MEAN_REMOVED if self._compensated else 0, rng)
         heard = [[codebooks.hear([call], _ALL_STREAMS) for call in own] for own in voices]
@@ -52,12 +59,13 @@ class Trainer:
         path = pooled.segment(everyone)
         usual = pooled.along(everyone, path)[path.rows != SILENCE].mean(axis=0)
         scorer = Scorer(Settings(dict.fromkeys(STREAMS, 0) | dict(Settings().streams)), pooled, first, usual)
+        altered = [codebooks.hear([call], _ALL_STREAMS) for n in names[:_MOST_REFERENCES] for call in self._altered[n]]
         return Hasas(
             {
                 **vars(codebooks),
                 **{"impostor_weights": pooled.weights, "impostor_moments": pooled.moments, "usual": usual},
                 **{"independent_weights": first.weights, "independent_moments": first.moments},
-                **_other_speakers(heard[:_MOST_REFERENCES], scorer),
+                **_other_speakers(heard[:_MOST_REFERENCES], altered, scorer),
             }
         )
 
@@ -90,22 +98,26 @@ def _fit_silence(likelihoods: Frames) -> Frames:
     return weights
 
 
-def _other_speakers(heard: Sequence[Sequence[Speech]], scorer: Scorer) -> Arrays:
+def _other_speakers(heard: Sequence[Sequence[Speech]], altered: Sequence[Speech], scorer: Scorer) -> Arrays:
     """Models for cohorts, and from words that those have not met, impostors' speech and the digits' error rates."""
     models, tests = [], []
     for copies in heard:
         is_test = copies[0].takes == 0
         models.append(train_client(scorer.impostor, copies[0].words(~is_test)))
         tests.append([copy.words(is_test) for copy in copies])
-    genuine, others = [], []
+    genuine: list[Words] = []
+    others: list[Words] = []
     for index, model in enumerate(models):
         for offset in range(min(len(models), 1 + _IMPOSTORS_EACH)):
             words = Speech.join(tests[index - offset])
             (others if offset else genuine).append((scorer.compare(words, model, [scorer.impostor]), words.digits))
     impostors = [copies[index % len(copies)] for index, copies in enumerate(tests[:_MOST_IMPOSTORS])]
+    models += [train_client(scorer.impostor, speech) for speech in altered]
     weights, moments = zip(*(model.packed() for model in models), strict=True)
     return {
-        "speaker_weights": np.array(weights),
+        "speaker_weights": (np.rint(np.divide(weights, _REFERENCE_STEP)) * _REFERENCE_STEP)
+        .clip(1, 255)
+        .astype(np.uint8),
         "speaker_moments": np.array(moments),
         "digit_errors": digit_error_rates(genuine, others),
         "impostor_numbers": np.repeat(np.arange(len(impostors)), [len(each.digits) for each in impostors]),

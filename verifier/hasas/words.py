@@ -104,14 +104,14 @@ class WordModels:
         return models
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _chain(digit: int) -> Indices:
     chain = np.full(STATES + 2, SILENCE, np.int32)
     chain[1:-1] = digit * STATES + np.arange(STATES)
     return chain
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _probabilities(likelihoods: Frames, weights: Frames, chain: Indices, stream: int) -> Frames:
     probabilities = np.empty((len(chain), len(likelihoods)), np.float32)
     for state, row in enumerate(chain):
@@ -123,7 +123,7 @@ def _probabilities(likelihoods: Frames, weights: Frames, chain: Indices, stream:
     return probabilities
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _segment(
     likelihoods: Frames, digits: Indices, lengths: Indices, weights: Frames, durations: Floats
 ) -> tuple[Indices, Indices]:
@@ -137,7 +137,7 @@ def _segment(
     return rows, stays
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _count(
     likelihoods: Frames, digits: Indices, lengths: Indices, weights: Frames, durations: Floats
 ) -> tuple[float, Floats, Floats]:

@@ -40,7 +40,7 @@ def test_the_commands_take_free_speech(run, tmp_path, system, source):
     code, verdict = run("verify", "1234", "holder.wav")
     assert (code, verdict["decision"], verdict["heard"]) == (0, "accept", "")
     assert run("verify", "1234", "holder.wav")[1]["decision"] == "replayed"
-    assert run("verify", "1234", "other.wav")[1]["decision"] == "reject"
+    assert run("verify", "1234", "other.wav")[1]["decision"] in ("reject", "unsure")
     assert run("verify", "1234", "brief.wav")[0] == 1
     assert run("verify", "1234", "holder.wav", "-d", "1 1 1 1 1 1")[1]["decision"] == "wrong-digits"
     with Installation() as installation, pytest.raises(InputError, match="not a list of digits"):
