@@ -19,6 +19,8 @@ LONGEST_PROMPT = 200
 _SHORTEST_WORD = 12  # frames
 # How much less likely than the best free reading the prompt may be, in nats.
 _TOLERANCE = 35.0
+# A lone digit can be squeezed into a few frames of any other word, so its tolerance goes by its length.
+_TOLERANCE_PER_FRAME = 0.8
 # Each further digit is another chance of a mishearing, and evidence that this prompt is the one being answered.
 _TOLERANCE_PER_FURTHER_DIGIT = 17.0
 _MOST_TOLERANCE = 120.0
@@ -116,6 +118,8 @@ class _Scored:
 
     def _tolerance(self, prompted: tuple[Word, ...], heard: str) -> float:
         """A long prompt gets more room for an unclear digit, little for a missing one, and none for an extra one."""
+        if len(prompted) == 1:
+            return min(_TOLERANCE, _TOLERANCE_PER_FRAME * (prompted[0].end - prompted[0].start) / FRAMING.step)
         if len(heard) > len(prompted):
             return _TOLERANCE
         # A missing digit is forced onto silence, or onto a sliver of its neighbour. A mumbled one is other speech.

@@ -1,0 +1,114 @@
+import math
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from verifier.answer import Take
+from verifier.decision import Decision, OperatingPoint
+from verifier.derived import Evidence, Voiceprint
+from verifier.engine import Verifier
+from verifier.errors import InputError
+from verifier.model import SHIPPED_MODEL, model_files
+
+
+@pytest.fixture(scope="module")
+def voiceprint(verifier, dev_words):
+    return verifier.enrol(dev_words["m10"]["enrol"])
+
+
+@pytest.fixture(scope="module")
+def answers(verifier, dev_words):
+    return lambda speaker: [verifier.hear(take.samples, take.digits) for take in dev_words[speaker]["test"][:6]]
+
+
+def test_digits_heard_one_by_one_score_as_they_do_together(verifier, voiceprint, dev_words, answers):
+    takes = dev_words["m10"]["test"][:6]
+    together = verifier.hear(np.concatenate([take.samples for take in takes]), "".join(take.digits for take in takes))
+    apart = verifier.score(voiceprint, verifier.measure(answers("m10")))
+    assert verifier.decide(apart, 6, OperatingPoint()) is Decision.ACCEPT
+    assert verifier.score(voiceprint, verifier.measure([together])) == pytest.approx(apart, abs=2)
+
+
+def test_frames_and_digits_favour_the_holder(verifier, voiceprint, answers):
+    def frame_scores(heard):
+        scores = verifier.model.system.frame_scores(voiceprint.arrays, [answer.observation for answer in heard])
+        assert [len(each) for each in scores] == [(answer.states >= 0).sum() for answer in heard]
+        return np.concatenate(scores)
+
+    own, other = answers("m10"), answers("m15")
+    assert frame_scores(own).mean() > 0 > frame_scores(other).mean()
+    assert np.mean(verifier.digit_scores(voiceprint, own)) > 0 > np.mean(verifier.digit_scores(voiceprint, other))
+
+
+def test_stored_forms_are_small_and_score_the_same_in_any_thread(verifier, voiceprint, answers):
+    evidence = verifier.measure(answers("m10"))
+    stored = Voiceprint.from_bytes(voiceprint.to_bytes()), Evidence.from_bytes(evidence.to_bytes())
+    with ThreadPoolExecutor(4) as pool:
+        scores = set(pool.map(lambda _: verifier.score(stored[0], verifier.measure(answers("m10"))), range(8)))
+    assert scores == {verifier.score(*stored)} == {verifier.score(voiceprint, evidence)}
+    assert len(voiceprint.to_bytes()) < 32_000
+    assert sum(path.stat().st_size for path in model_files(SHIPPED_MODEL, "dop")) < 5e6
+
+
+def test_an_enrolment_that_lacks_digits_is_finite_and_admits_nobody_on_them(verifier, dev_words):
+    partial = verifier.enrol([take for take in dev_words["m10"]["enrol"] if take.digits in "01234"])
+    for speaker in ("m10", "m15"):
+        others = [take for take in dev_words[speaker]["test"] if take.digits in "56789"][:6]
+        score = verifier.score(partial, verifier.measure([verifier.hear(take.samples, take.digits) for take in others]))
+        assert -math.inf < score < 0
+
+
+def test_no_number_of_adaptations_outweighs_the_enrolment(verifier, voiceprint, dev_words, answers):
+    other, moved = verifier.measure(answers("m15")), voiceprint
+    for _ in range(200):
+        moved = verifier.adapt_to(moved, other)
+    assert np.array_equal(moved.arrays["sums"], voiceprint.arrays["sums"])
+    assert (moved.arrays["adapted_counts"] <= 0.51 * (voiceprint.arrays["counts"] + 6)).all()
+    assert verifier.score(moved, other) > verifier.score(voiceprint, other)
+    assert verifier.decide(verifier.score(moved, verifier.measure(answers("m10"))), 6, OperatingPoint()) == "accept"
+
+
+def test_unusable_enrolments_are_explained(verifier, dev_words):
+    takes = dev_words["m10"]["enrol"]
+    with pytest.raises(InputError, match="too few"):
+        verifier.enrol(takes[:5])
+    with pytest.raises(InputError, match=r"take 3 .* silent"):
+        verifier.enrol([*takes[:2], Take(np.zeros(8000, np.float32), "1"), *takes[2:]])
+    with pytest.raises(InputError, match=r"take 1 .* should hold 1 2 3 4"):
+        verifier.enrol([Take(takes[0].samples, "1234"), *takes])
+
+
+def test_another_models_voiceprint_and_one_that_is_not_finite_are_refused(verifier, voiceprint, answers):
+    with pytest.raises(InputError, match="from model old"):
+        verifier.score(Voiceprint("old", voiceprint.arrays), verifier.measure(answers("m10")))
+    with pytest.raises(InputError, match="not finite"):
+        Voiceprint(verifier.model_id, {"sums": np.array([np.nan])})
+
+
+@given(st.floats(), st.integers(0, 30), st.floats(1e-5, 0.1), st.integers(4, 24), st.integers(4, 24))
+def test_decisions_keep_to_the_policy(verifier, score, digits, rate, one, other):
+    point = OperatingPoint(rate, *sorted((one, other)))
+    decision = verifier.decide(score, digits, point)
+    if decision is Decision.ACCEPT:
+        assert math.isfinite(score) and digits >= point.min_digits
+        assert verifier.decide(score, digits, OperatingPoint(0.1, point.min_digits, point.max_digits)) is decision
+    else:
+        assert not verifier.is_confident(score, digits, point)
+    assert decision is not Decision.UNSURE or digits < point.max_digits
+
+
+@pytest.mark.parametrize("name", ["model.json", "acoustic.onnx", "dop.npz"])
+@pytest.mark.parametrize("keep", [None, 0, 30], ids=["missing", "empty", "cut short"])
+def test_a_damaged_model_is_named(tmp_path, name, keep):
+    for path in model_files(SHIPPED_MODEL, "dop"):
+        shutil.copy(path, tmp_path)
+    if keep is None:
+        (tmp_path / name).unlink()
+    else:
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:keep])
+    with pytest.raises(InputError, match=tmp_path.name):
+        Verifier.load(tmp_path)
