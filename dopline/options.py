@@ -5,6 +5,12 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from verifier.settings import ENGLISH_WORDS, VerifierSettings
+
+if TYPE_CHECKING:
+    from verifier.engine import Verifier
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +38,22 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 def add_system(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--system", default="dop", metavar="NAME", help="the scoring system (default: dop)")
+
+
+def add_vosk(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--vosk", type=Path, metavar="DIR", help="a Vosk model, to use as the ASR front end")
+    parser.add_argument(
+        "--vosk-words",
+        type=lambda text: tuple(text.replace(",", " ").split()),
+        default=ENGLISH_WORDS,
+        metavar="WORDS",
+        help="its ten words for 0 to 9 (default: 'zero/oh one two ...')",
+    )
+
+
+def chosen_verifier(args: argparse.Namespace) -> "Verifier":
+    """From the options of add_system, add_model and add_vosk."""
+    return VerifierSettings(args.system, args.model, args.vosk, args.vosk_words).load()
 
 
 def add_noise(parser: argparse.ArgumentParser) -> None:

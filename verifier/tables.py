@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,8 +103,11 @@ class Row:
             raise self.error(str(error)) from error
 
 
-def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
-    """The rows under the first line that names all of `columns`. Column names come back in lower case."""
+def read_table(path: Path, columns: Sequence[str], skip: Callable[[InputError], None] | None = None) -> list[Row]:
+    """The rows under the first line that names all of `columns`. Column names come back in lower case.
+
+    A row with too many values is an error, which is given to `skip` if there is one.
+    """
     try:
         if path.stat().st_size > LARGEST_TABLE:
             raise InputError(f"{path}: larger than the limit of 1 GiB; split it")
@@ -127,9 +130,13 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
             cells += [""] * (len(header) - len(cells))
             named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
             row = Row(path, line, named, headings, delimiter)
-            if "".join(cells[len(header) :]).strip():
-                raise row.error(f"{len(cells)} values under {len(header)} column names")
-            rows.append(row)
+            if not "".join(cells[len(header) :]).strip():
+                rows.append(row)
+                continue
+            fault = row.error(f"{len(cells)} values under {len(header)} column names")
+            if skip is None:
+                raise fault
+            skip(fault)
     except csv.Error as error:
         raise InputError(f"{path}, line {next_line}: {error}; check its quotes") from error
     if not rows:

@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dopline.options import add_model, add_noise, add_system, between
+from dopline.options import add_model, add_noise, add_system, add_vosk, between, chosen_verifier
 from sim.names import LINE_NAMES, SCENARIO_NAMES, TRANSPORTS
 from verifier.errors import InputError
 
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scenario", choices=["all", *SCENARIO_NAMES], help="attack the scratch server, and count what is stopped")
     add_model(parser)
     add_system(parser)
+    add_vosk(parser)
     add("--seed", type=between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
     add("--json", action="store_true", help="print one JSON object")
 
@@ -48,14 +49,13 @@ def run(args: argparse.Namespace) -> int:
     from sim.simulation import Simulation
     from sim.speakers import read_speakers
     from verifier.audio import read_noises
-    from verifier.engine import Verifier
 
     if (args.adaptation or args.scenario) and args.via != "memory":
         raise InputError("--adaptation and --scenario run in memory only; leave out --via")
     if args.noise and not LINES[args.line].signal_to_noise:
         raise InputError(f"the {args.line} line has no noise; choose another --line, or leave out --noise")
     cast = Cast(read_speakers(args.words), LINES[args.line], read_noises(args.noise) if args.noise else (), args.echo)
-    verifier = Verifier.load(args.model, args.system)
+    verifier = chosen_verifier(args)
     with threadpool_limits(1):
         if args.scenario:
             names = SCENARIO_NAMES if args.scenario == "all" else [args.scenario]

@@ -7,6 +7,12 @@ from numpy.typing import NDArray
 from verifier.dop.background import Floats
 from verifier.dop.streams import FIRST_DELTA, IN_STREAM
 
+_LEVELS = 4  # steps to one standard deviation; finer ones only make the model larger
+
+
+def quantised(offsets: Floats) -> NDArray[np.int8]:
+    return np.asarray(np.clip(np.rint(offsets * _LEVELS / offsets.std()), -127, 127), np.int8)
+
 
 class Cohort:
     def __init__(self, offsets: NDArray[np.int8]) -> None:

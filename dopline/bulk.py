@@ -1,0 +1,99 @@
+"""Enrols every account in a table. A bad row is reported, and the rest go on."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from dopline.installation import Installation
+from ivr.store import Consent, Standing, StoreError, check_account_name
+from verifier.answer import Take
+from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE
+from verifier.errors import InputError
+from verifier.tables import Row, read_table
+from verifier.training.progress import progress
+
+_SHORTEST_WORDING = 12  # so that "yes" or "no" is not taken for one
+
+
+@dataclass
+class BulkEnrolment:
+    installation: Installation
+    report: Callable[[InputError], None]
+    wording: str = ""  # for a table with no consent column
+    replace: bool = False
+    enrolled: list[str] = field(default_factory=list)
+    already_enrolled: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+    def run(self, table: Path) -> None:
+        rows = read_table(table, ["account", "path", "digits"], self.report)
+        if ("consent" in rows[0].cells) == bool(self.wording):
+            raise InputError(f"{table}: give the wording that was agreed to, in either a consent column or --consent")
+        by_account: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            try:
+                by_account[check_account_name(row.get("account"))].append(row)
+            except InputError as error:
+                self.report(row.error(str(error)))
+        for account in progress(by_account, "accounts"):
+            try:
+                self._enrol(account, by_account[account])
+            except StoreError:
+                raise
+            except InputError as error:
+                self.failed.append(account)
+                self.report(error)
+
+    def _enrol(self, account: str, rows: Sequence[Row]) -> None:
+        if not self.replace and self.installation.store.attempts.standing(account) is not Standing.NOT_ENROLLED:
+            self.already_enrolled.append(account)
+            return
+        consent, takes = self._consent(rows), list(self._takes(rows))
+        try:
+            self.installation.enrol(account, takes, consent=consent, replace=self.replace)
+        except StoreError:
+            raise
+        except InputError as error:
+            raise rows[0].error(f"account {account!r} was not enrolled: {error}") from error
+        self.enrolled.append(account)
+
+    def _consent(self, rows: Sequence[Row]) -> Consent:
+        stating = [row for row in rows if row.get("consent")] or rows
+        first, now = stating[0], datetime.now(UTC)
+        if other := next((row for row in stating if row.get("consent") != first.get("consent")), None):
+            raise other.error(f"consent differs from that on line {first.line}, so the account was not enrolled")
+        if len(wording := self.wording or first.get("consent")) < _SHORTEST_WORDING:
+            raise first.error(f"consent must be the wording that was agreed to, not {wording!r}")
+        written = first.get("consent_date")
+        try:
+            given_at = datetime.fromisoformat(written).astimezone(UTC) if written else now
+        except (ValueError, OverflowError):
+            raise first.error(f"consent_date {written!r} is not a date such as 2025-12-31") from None
+        if given_at > now:
+            raise first.error(f"consent_date {written} is in the future")
+        return Consent(wording, first.get("consent_method") or "stated by an operator", given_at)
+
+    def _takes(self, rows: Sequence[Row]) -> Iterator[Take]:
+        room = LONGEST_RECORDING * SAMPLE_RATE
+        for row in rows:
+            try:
+                take = Take(row.samples(), row.digits())
+                if len(take.samples) > room:
+                    raise row.error(f"left out: an enrolment may hold at most {LONGEST_RECORDING:.0f} s in all")
+                self._check(row, take)
+            except InputError as error:
+                self.report(error)
+            else:
+                room -= len(take.samples)
+                yield take
+
+    def _check(self, row: Row, take: Take) -> None:
+        hearing = self.installation.verifier.model.recogniser.listen(take.samples)
+        try:
+            hearing.align(take.digits)
+        except InputError as error:
+            raise row.error(f"cannot enrol from this recording: {error}") from error
+        if doubt := row.lost_zeros(hearing.answer(take.digits).heard):
+            raise doubt

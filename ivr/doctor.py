@@ -1,0 +1,88 @@
+"""Checks an installation, part by part. A part that depends on a failed one is left out."""
+
+import ssl
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from ivr.config import Config, read_config
+from ivr.finding import Finding, Status
+from ivr.setup import open_store
+from ivr.store import Store
+from ivr.store.keys import Key
+from ivr.telephony.checkup import examine_pbx
+from prompts.catalogue import PromptSet
+from verifier.dop.local import MOST_VOICES, WithLocalCohort
+from verifier.engine import Verifier
+from verifier.errors import InputError
+
+T = TypeVar("T")
+_ENOUGH_TO_ADAPT = 10
+_FIXES = {
+    "configuration": "correct the file, whose settings are in docs/configuration.md; `dopline init` writes a new one",
+    "key": "put the store's key where key_file in [store] says, readable by this user",
+    "database": "check database or url in [store], that key_file is this store's key, and this user's rights to both",
+    "model": "correct [verifier]; with nothing set there, the shipped model is used",
+    "adaptation": "run `dopline adapt --undo`, and then `dopline adapt`",
+    "prompts": "correct that file, or remove folder from [prompts] to use the shipped prompts",
+    "certificate": "set certificate and private_key in [http] to a matching pair of PEM files, with no passphrase",
+}
+
+
+def examine(path: Path) -> Iterator[Finding]:
+    config = yield from _check("configuration", lambda: read_config(path), str(path))
+    if config is None:
+        return
+    key = yield from _check("key", lambda: Key.read(config.store.key_file), str(config.store.key_file))
+    yield from _open_to_others(path, *([config.store.key_file] if key else []))
+    settings = config.verifier
+    front_end = f"Vosk from {settings.vosk}" if settings.vosk else "its own recogniser"
+    verifier = yield from _check(
+        "model", settings.load, f"{settings.model or 'shipped'}, {settings.system}, {front_end}"
+    )
+    if key:
+        yield from _examine_store(config, verifier)
+    yield from _check("prompts", lambda: PromptSet.load(config.prompts.folder), str(config.prompts.folder or "shipped"))
+    if certificate := config.http.certificate:
+        context, private_key = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), config.http.private_key
+        yield from _check(
+            "certificate", lambda: context.load_cert_chain(certificate, private_key, ""), str(certificate)
+        )
+    for index in range(len(config.ami)):
+        yield from examine_pbx(config, index, path.parent)
+
+
+def _check(name: str, attempt: Callable[[], T], detail: str) -> Generator[Finding, None, T | None]:
+    try:
+        result = attempt()
+    except (InputError, OSError) as error:
+        yield Finding(name, Status.FAILED, str(error), _FIXES[name])
+        return None
+    yield Finding(name, Status.OK, detail)
+    return result
+
+
+def _open_to_others(*paths: Path) -> Iterator[Finding]:
+    for path in paths:
+        if path.stat().st_mode & 0o007:
+            yield Finding("secrets", Status.WARNING, f"{path} is open to every user", f"chmod o= {path}")
+
+
+def _examine_store(config: Config, verifier: Verifier | None) -> Iterator[Finding]:
+    where = str(config.store.address if config.store.url else config.store.database)  # with no password
+    if store := (yield from _check("database", lambda: open_store(config), where)):
+        with store:
+            if verifier and "cohort" in verifier.model.system.arrays:
+                yield _adaptation(store, verifier)
+
+
+def _adaptation(store: Store, verifier: Verifier) -> Finding:
+    try:
+        system, enrolled = store.local_model.apply(verifier).model.system, len(store.local_model.members(MOST_VOICES))
+    except InputError as error:
+        return Finding("adaptation", Status.FAILED, str(error), _FIXES["adaptation"])
+    voices = system.cohort.size if isinstance(system, WithLocalCohort) else 0
+    detail = f"the model is adapted to {voices} of its callers" if voices else "the model is as it was trained"
+    if enrolled >= max(_ENOUGH_TO_ADAPT, 2 * voices):
+        return Finding("adaptation", Status.WARNING, detail, "run `dopline adapt`, which switches only if that helps")
+    return Finding("adaptation", Status.OK, detail)
