@@ -12,8 +12,7 @@ from verifier.hasas.streams import Speech
 from verifier.hasas.words import SILENCE, Segmentation, WordModels
 from verifier.metrics import Floats
 
-# Section 5.9 floors the base-10 log probabilities at -4 and drops frames below -3, where a usual frame has -2.
-_FLOOR_BELOW_USUAL, _POOR_BELOW_USUAL = 2 * np.log(10), np.log(10)
+_FLOOR, _POOR = -4, -3  # log probabilities (5.9)
 REFERENCES = 5
 _TINY = 1e-9
 
@@ -57,7 +56,6 @@ class Scorer:
     settings: Settings
     impostor: WordModels
     independent: WordModels
-    usual: Frames  # (streams,): the mean log observation probability of speech under the impostor model
 
     def compare(self, speech: Speech, client: WordModels, references: Sequence[WordModels]) -> Comparison:
         settings = self.settings
@@ -91,10 +89,10 @@ class Scorer:
         other = np.asarray(sum(each.along(speech, path) for each in references)) / len(references)
         weights = _in_words(path, own)
         if self.settings.frames != "equal":
-            margin = np.maximum(own, other) - (self.usual - _POOR_BELOW_USUAL)
+            margin = np.maximum(own, other) - _POOR
             weights = weights * (margin >= 0 if self.settings.frames == "robust" else special.expit(margin))
         if self.settings.frames == "robust":
-            own, other = (np.maximum(each, self.usual - _FLOOR_BELOW_USUAL) for each in (own, other))
+            own, other = (np.maximum(each, _FLOOR) for each in (own, other))
         return _Term(1, own - other, weights)
 
 

@@ -52,7 +52,9 @@ def to_bytes(values: Frames) -> NDArray[np.uint8]:
 
 
 def from_bytes(levels: NDArray[np.uint8]) -> Frames:
-    return np.asarray(np.square(levels * np.float32(1 / 255)))
+    """Values that sum to 1."""
+    values = np.square(levels, dtype=np.float32)
+    return np.asarray(values / values.sum(axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,6 @@ class Speech:
     """Words end to end, as the HMMs see them."""
 
     levels: NDArray[np.uint8]  # (frames, streams, codewords): each codeword's likelihood beside the frame's best
-    peaks: Frames  # (frames, streams): the log likelihood of that best
     digits: Indices  # (words,)
     lengths: Indices  # (words,)
 
@@ -77,6 +78,7 @@ class Speech:
 
     @cached_property
     def likelihoods(self) -> Frames:
+        """Scaled to sum to 1 in each frame, which is the P(v|x) of equation 3.11."""
         return from_bytes(self.levels)
 
     @property
@@ -87,10 +89,10 @@ class Speech:
 
     def words(self, chosen: NDArray[np.bool_]) -> "Speech":
         frames = np.repeat(chosen, self.lengths)
-        return Speech(self.levels[frames], self.peaks[frames], self.digits[chosen], self.lengths[chosen])
+        return Speech(self.levels[frames], self.digits[chosen], self.lengths[chosen])
 
     def streams(self, kept: Sequence[int]) -> "Speech":
-        return Speech(self.levels.take(kept, axis=1), self.peaks.take(kept, axis=1), self.digits, self.lengths)
+        return Speech(self.levels.take(kept, axis=1), self.digits, self.lengths)
 
 
 def without_line(features: Frames, said: Indices, digit_means: Frames, removed: float) -> Frames:
@@ -116,6 +118,5 @@ class Codebooks:
         means, precisions = self.means[kept], 1 / self.variances[kept]
         logs = frames @ (means * precisions).mT - np.square(frames) @ precisions.mT / 2
         logs += (np.log(precisions / (2 * np.pi)) - means**2 * precisions).sum(axis=2)[:, None] / 2
-        peaks = logs.max(axis=2)
-        levels = to_bytes(np.exp(np.maximum(logs - peaks[..., None], -30)))
-        return Speech(levels.transpose(1, 0, 2).copy(), peaks.T.astype(np.float16), digits, lengths)
+        levels = to_bytes(np.exp(np.maximum(logs - logs.max(axis=2, keepdims=True), -30)))
+        return Speech(levels.transpose(1, 0, 2).copy(), digits, lengths)

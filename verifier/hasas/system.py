@@ -41,7 +41,7 @@ class Hasas:
             WordModels(arrays[f"{name}_weights"].take(self._kept, axis=1), arrays[f"{name}_moments"])
             for name in ("impostor", "independent")
         )
-        self._scorer = Scorer(self.settings, self._impostor, independent, arrays["usual"][self._kept])
+        self._scorer = Scorer(self.settings, self._impostor, independent)
 
     def observe(self, samples: Samples, states: Indices) -> Arrays:
         return {**word_features(samples, states), "word_frames": np.flatnonzero(states >= 0)}

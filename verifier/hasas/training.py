@@ -15,7 +15,7 @@ from verifier.hasas.scoring import Scorer
 from verifier.hasas.settings import STREAMS, Settings
 from verifier.hasas.streams import CODEWORDS, Codebooks, Speech, without_line, word_features
 from verifier.hasas.system import Hasas, train_client
-from verifier.hasas.words import SILENCE, WordModels
+from verifier.hasas.words import WordModels
 from verifier.training.background import background_speech
 from verifier.training.corpus import Utterance
 
@@ -56,14 +56,12 @@ class Trainer:
         flat = WordModels.flat(_fit_silence(everyone.likelihoods[is_margin]))
         first = flat.trained(Speech.join(speakers[::_SEEDING_EVERY]), _SEEDING_ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
         pooled = first.trained(everyone, _POOLED_ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
-        path = pooled.segment(everyone)
-        usual = pooled.along(everyone, path)[path.rows != SILENCE].mean(axis=0)
-        scorer = Scorer(Settings(dict.fromkeys(STREAMS, 0) | dict(Settings().streams)), pooled, first, usual)
+        scorer = Scorer(Settings(dict.fromkeys(STREAMS, 0) | dict(Settings().streams)), pooled, first)
         altered = [codebooks.hear([call], _ALL_STREAMS) for n in names[:_MOST_REFERENCES] for call in self._altered[n]]
         return Hasas(
             {
                 **vars(codebooks),
-                **{"impostor_weights": pooled.weights, "impostor_moments": pooled.moments, "usual": usual},
+                **{"impostor_weights": pooled.weights, "impostor_moments": pooled.moments},
                 **{"independent_weights": first.weights, "independent_moments": first.moments},
                 **_other_speakers(heard[:_MOST_REFERENCES], altered, scorer),
             }

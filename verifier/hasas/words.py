@@ -50,7 +50,6 @@ class WordModels:
     def unpack(self, levels: NDArray[np.uint8], moments: NDArray[np.float16]) -> "WordModels":
         """Another's packed models, with this one's silence."""
         weights = from_bytes(levels)
-        weights /= weights.sum(axis=2, keepdims=True)
         return WordModels(np.concatenate([weights, self.weights[SILENCE:]]), moments.astype(np.float32))
 
     @cached_property
@@ -65,7 +64,7 @@ class WordModels:
 
     def along(self, speech: Speech, path: Segmentation) -> Frames:
         """The log observation probabilities: (frames, streams)."""
-        return np.asarray(np.log(np.vecdot(speech.likelihoods, self.weights[path.rows])) + speech.peaks)
+        return np.asarray(np.log(np.vecdot(speech.likelihoods, self.weights[path.rows])))
 
     def duration_scores(self, speech: Speech, path: Segmentation) -> Floats:
         """Each word's mean log duration probability (equation 3.24)."""

@@ -67,15 +67,15 @@ def test_reestimation_never_lowers_the_likelihood(shipped, pooled, voices, from_
 
 def test_scores_follow_the_thesiss_equations(shipped, pooled, voices):
     enrolment, call = (Speech.read(measured(shipped, take), "word_") for take in voices["m10"])
-    client, usual = pooled.trained(enrolment, 2, 2, 2), shipped.arrays["usual"][:2]
+    client = pooled.trained(enrolment, 2, 2, 2)
 
     def score(weights=(1,) * 12, **choices):
-        scorer = Scorer(Settings(**choices), pooled, pooled, usual)
+        scorer = Scorer(Settings(**choices), pooled, pooled)
         return scorer.compare(call, client, [pooled]).scores(np.array([weights], float))[0]
 
     def logs(models, segmenter):
         rows = segmenter.segment(call).rows
-        return (np.log((call.likelihoods * models.weights[rows]).sum(axis=2)) + call.peaks)[rows != SILENCE]
+        return np.log((call.likelihoods * models.weights[rows]).sum(axis=2))[rows != SILENCE]
 
     def fused(values):
         return pytest.approx(values.mean(axis=0) @ [0.3, 0.7], abs=1e-4)
@@ -86,7 +86,7 @@ def test_scores_follow_the_thesiss_equations(shipped, pooled, voices):
     assert score(segmentation="impostor") == fused(logs(client, pooled) - logs(pooled, pooled))
     assert score(score="cim") == fused(own - logs(pooled, pooled).mean(axis=0))
     assert score(weights=[2] + [0] * 11) == fused((own - other)[: client.segment(call).stays[0].sum()])
-    floor, is_poor = usual - 2 * np.log(10), np.maximum(own, other) < usual - np.log(10)
+    floor, is_poor = -4, np.maximum(own, other) < -3
     robust = np.ma.masked_array(np.maximum(own, floor) - np.maximum(other, floor), is_poor)
     assert is_poor.any()
     assert score(frames="robust") == pytest.approx(robust.mean(axis=0).data @ [0.3, 0.7], abs=1e-4)
