@@ -6,17 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from ivr.config import CONFIG_NAME, Config, read_config
+from ivr.config import CONFIG_NAME, read_config
 from ivr.recordings import Verdict, enrol_recordings, verify_recording
 from ivr.setup import open_store, set_up
-from ivr.store import Standing, check_account_name
+from ivr.store import Consent, Standing, check_account_name
 from verifier.answer import Take
 from verifier.engine import Verifier
 from verifier.errors import InputError
-
-
-def load_verifier(config: Config) -> Verifier:
-    return Verifier.load(config.verifier.model, config.verifier.system)
 
 
 class Installation:
@@ -34,9 +30,9 @@ class Installation:
 
     @cached_property
     def verifier(self) -> Verifier:
-        return load_verifier(self.config)
+        return self.config.verifier.load()
 
-    def enrol(self, account: str, takes: Sequence[Take], *, consent: str = "", replace: bool = False) -> None:
+    def enrol(self, account: str, takes: Sequence[Take], *, consent: str | Consent = "", replace: bool = False) -> None:
         """`consent` is the wording that the speaker agreed to. An enrolled account needs `replace`.
 
         A voice that is on the watchlist, or unlike the one that it replaces, is held for approval, with an InputError.
@@ -45,9 +41,9 @@ class Installation:
             raise InputError(f"account {account!r} is enrolled already; to change its voice, ask to replace it")
         enrol_recordings(self.verifier, self.store, account, takes, consent)
 
-    def verify(self, account: str, take: Take) -> Verdict:
+    def verify(self, account: str, take: Take, *, policy: str = "") -> Verdict:
         """`take.digits` are those that the speaker was asked for. Anything but an accept counts towards the lock."""
-        return verify_recording(self.verifier, self.store, account, take, self.config.call)
+        return verify_recording(self.verifier, self.store, account, take, self.config.call, policy)
 
     def close(self) -> None:
         self.store.close()

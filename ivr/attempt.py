@@ -1,26 +1,47 @@
 """The jobs of one attempt at verification, whether by telephone or from a recording."""
 
+import logging
 from dataclasses import dataclass, field
 
 from ivr.results import Reason
 from ivr.screening import watched_call
-from ivr.store import Standing, Store, Voice
+from ivr.store import NotFound, Policy, Standing, Store, Voice
 from verifier.answer import Answer, Take
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence
 from verifier.engine import Verifier
 from verifier.fingerprints import REUSED, Fingerprint, reuse_score, speckles
 
+log = logging.getLogger(__name__)
+Look = tuple[int, float]  # digits so far, and their score
+
+
+@dataclass(frozen=True, repr=False)
+class Attempt:
+    standing: Standing
+    policy: Policy
+    voice: Voice | None  # unless the account is open, a decoy: another account's, so that the call goes as any other
+
 
 @dataclass(frozen=True, repr=False)
 class BeginAttempt:
     account: str
+    policy: str = ""
+    configured: OperatingPoint = field(default_factory=OperatingPoint)
 
-    def run(self, verifier: Verifier, store: Store) -> tuple[Standing, Voice | None]:
-        """Unless the account is open, the voice is a decoy: another account's, so that the call goes as any other."""
+    def run(self, verifier: Verifier, store: Store) -> Attempt | None:
+        """None, with no failure counted, if there is no such policy."""
+        try:
+            policy = store.policies.for_attempt(self.account, self.policy, self.configured)
+        except NotFound as error:
+            log.error("a call cannot be served: %s", error)
+            return None
         standing = store.attempts.begin(self.account)
         scored_as = self.account if standing is Standing.OPEN else store.voices.decoy(self.account)
-        return standing, store.voices.load(scored_as, verifier) if scored_as else None
+        # An unknown account borrows its decoy's policy too, or the number of digits could give it away.
+        if scored_as and standing is Standing.NOT_ENROLLED:
+            policy = store.policies.for_attempt(scored_as, self.policy, self.configured)
+        return Attempt(standing, policy, store.voices.load(scored_as, verifier) if scored_as else None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +51,7 @@ class Verdict:
     digit_scores: tuple[float, ...]
     confident: bool
     evidence: Evidence = field(repr=False)
+    looks: tuple[Look, ...] = ()  # this one last
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +60,7 @@ class Score:
     answers: tuple[Answer, ...]
     point: OperatingPoint
     earlier_digit_scores: tuple[float, ...] = ()  # for all the answers but the last, if they are known
+    earlier_looks: tuple[Look, ...] = ()
 
     def run(self, verifier: Verifier, store: Store) -> Verdict:
         digits = sum(len(answer.words) for answer in self.answers)
@@ -50,6 +73,7 @@ class Score:
             (*self.earlier_digit_scores, *verifier.digit_scores(self.voice.voiceprint, unscored)),
             verifier.is_confident(score, digits, self.point),
             evidence,
+            (*self.earlier_looks, (digits, score)),
         )
 
 
@@ -88,9 +112,10 @@ class Screen:
 @dataclass(frozen=True, repr=False)
 class Succeed:
     voice: Voice
+    in_shadow: bool = False
 
     def run(self, verifier: Verifier, store: Store) -> bool:
-        return store.attempts.succeed(self.voice)
+        return store.attempts.succeed(self.voice, self.in_shadow)
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ivr.attempt import Screening, Verdict
 from ivr.results import CallRequest, Outcome
-from ivr.store import CallRecord, Store, Traces, Voice
+from ivr.store import CallRecord, Policy, Store, Traces, Voice
 from verifier.answer import Answer, Check, Take
 from verifier.audio import Seconds
 from verifier.engine import Verifier
@@ -34,6 +34,7 @@ class RecordCall:
     request: CallRequest
     outcome: Outcome
     turns: tuple[Turn, ...] = ()
+    policy: Policy | None = None
     voice: Voice | None = None  # the account's own, if the attempt was scored against it
     verdict: Verdict | None = None
     screening: Screening | None = None
@@ -41,12 +42,16 @@ class RecordCall:
     source: str = "call"
 
     def run(self, verifier: Verifier, store: Store) -> None:
-        outcome, screening = self.outcome, self.screening
+        outcome, screening, policy = self.outcome, self.screening, self.policy
+        looks = self.verdict.looks if self.verdict and outcome.score is not None else ()
         details = {
             "source": self.source,
             "model": verifier.model_id,
             "digits": outcome.digits,
             "score": outcome.score,
+            "looks": [(digits, round(score, 4)) for digits, score in looks],
+            "policy": policy.name if policy else None,
+            "threshold": round(verifier.model.calibration.threshold(policy.point), 4) if policy else None,
             "reuse": round(screening.reuse, 1) if screening else None,
             "watched_call": screening.watched_call if screening else None,
             "turns": self._describe_turns(verifier),

@@ -15,6 +15,7 @@ from ivr.store.connection import sqlite_url
 from ivr.store.rules import Rules
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
+from verifier.settings import VerifierSettings
 
 CONFIG_NAME = "dopline.toml"
 _LARGEST = 1 << 20
@@ -41,12 +42,6 @@ def _is_postgres(url: str) -> bool:
         return make_url(url).get_backend_name() in ("postgresql", "postgres")
     except (ArgumentError, ValueError):
         return False
-
-
-@dataclass(frozen=True)
-class VerifierSettings:
-    system: str = "dop"
-    model: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The script of a call that enrols a voice. Nothing is stored until its last step."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from random import Random
@@ -15,7 +15,7 @@ from verifier.answer import DIGITS, TRIM_MARGIN, Answer, Check
 from verifier.audio import Decibels, excerpt, to_pcm
 
 AGREE_KEY, DECLINE_KEY = "1", "2"
-_CONSENT = ("consent", "ask-consent")
+CONSENT = ("consent", "ask-consent")
 _MOST_CLIPPED = 0.01
 _QUIETEST: Decibels = -45
 _LEAST_SIGNAL_TO_NOISE: Decibels = 8
@@ -41,10 +41,9 @@ class Enrolment:
         consented_at = dialogue.now
         yield from dialogue.say("enrol")
         yield from self._collect()
-        # A caller with one digit that is hard to recognise can still enrol, from fewer takes of it.
-        if max(self._wanted().values(), default=0) > dialogue.settings.enrol_takes // 2:
+        if not are_enough(self.takes, dialogue.settings.enrol_takes):
             return Result.REJECTED, Reason.POOR_SPEECH
-        wording = dialogue.prompts.text(_CONSENT)
+        wording = dialogue.prompts.text(CONSENT)
         save = SaveEnrolment(account, code, tuple(self.takes), wording, dialogue.now - consented_at)
         return (yield from dialogue.run(save))
 
@@ -63,7 +62,7 @@ class Enrolment:
 
     def _ask_consent(self) -> Step[bool]:
         for attempt in range(KEY_TRIES):
-            names = _CONSENT[-1:] if attempt else _CONSENT
+            names = CONSENT[-1:] if attempt else CONSENT
             if key := (yield from self.dialogue.ask_choice(names, Question.CONSENT, AGREE_KEY + DECLINE_KEY)):
                 return key == AGREE_KEY
         raise CallEnded(Result.NO_INPUT, Reason.NO_CONSENT)
@@ -77,8 +76,8 @@ class Enrolment:
             silences = 0 if answer else silences + 1
             if silences == _SILENCES_IN_A_ROW:
                 raise CallEnded(Result.NO_INPUT, Reason.NO_SPEECH)
-            complaint = _complaint(answer) if answer else "not-heard"
-            kept = list(_usable_takes(answer, prompt)) if answer and not complaint else []
+            complaint = complaint_about(answer) if answer else "not-heard"
+            kept = list(usable_takes(answer, prompt)) if answer and not complaint else []
             self.takes += kept
             self.dialogue.turns[-1] = self.dialogue.turns[-1].without_speech()
             if answer and answer.check is Check.MATCH and kept:
@@ -92,8 +91,7 @@ class Enrolment:
                 yield from self.dialogue.say(complaint or "misheard")
 
     def _wanted(self) -> Counter[str]:
-        have = Counter("".join(digits for digits, _ in self.takes))
-        return Counter(DIGITS * self.dialogue.settings.enrol_takes) - have
+        return _lacking(self.takes, self.dialogue.settings.enrol_takes)
 
     def _draw(self, size: int) -> str:
         """Different digits, those with the fewest takes first, in random order."""
@@ -103,7 +101,16 @@ class Enrolment:
         return "".join(chosen)
 
 
-def _complaint(answer: Answer) -> str:
+def _lacking(takes: Sequence[tuple[str, bytes]], of_each: int) -> Counter[str]:
+    return Counter(DIGITS * of_each) - Counter("".join(digits for digits, _ in takes))
+
+
+def are_enough(takes: Sequence[tuple[str, bytes]], of_each: int) -> bool:
+    """A caller with one digit that is hard to recognise can still enrol, from fewer takes of it."""
+    return max(_lacking(takes, of_each).values(), default=0) <= of_each // 2
+
+
+def complaint_about(answer: Answer) -> str:
     """The prompt that says what is wrong with the sound, if anything is."""
     quality = answer.quality
     if quality.clipped > _MOST_CLIPPED:
@@ -113,7 +120,7 @@ def _complaint(answer: Answer) -> str:
     return "not-heard" if answer.check is Check.NO_SPEECH else ""
 
 
-def _usable_takes(answer: Answer, prompt: str) -> Iterator[tuple[str, bytes]]:
+def usable_takes(answer: Answer, prompt: str) -> Iterator[tuple[str, bytes]]:
     """The runs of words that were both prompted and heard, so that one slip does not cost a whole group."""
     words = answer.words
     runs = SequenceMatcher(None, answer.heard, prompt, autojunk=False).get_matching_blocks()[:-1]

@@ -21,7 +21,7 @@ _BETWEEN_TAKES = SAMPLE_RATE // 4
 
 def describe_call(call: CallRecord) -> dict[str, Any]:
     fields = {name: value for name, value in vars(call).items() if name not in ("details", "evidence")}
-    return {**fields, "score": None, "turns": [], **call.details}
+    return {**fields, "score": None, "policy": None, "threshold": None, "looks": [], "turns": [], **call.details}
 
 
 def describe_account(store: Store, name: str, calls: int | None = 20, audit: int | None = 20) -> dict[str, Any]:
@@ -35,6 +35,7 @@ def describe_account(store: Store, name: str, calls: int | None = 20, audit: int
         "consent": consent and asdict(consent),
         "held_enrolment": held and asdict(held[0]),
         "watched_calls": [entry.call_id for entry in store.watchlist.all() if entry.account == name],
+        "open_challenges": store.challenges.of(name),
         "calls": [describe_call(call) for call in store.calls.of(name, calls)],
         "audit": [asdict(entry) for entry in store.audit.entries(account.id, audit)],
     }

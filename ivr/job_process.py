@@ -23,7 +23,6 @@ from ivr.logs import logging_as
 from ivr.setup import open_store
 from ivr.telephony.job_pool import JobEnd, JobPool
 from verifier.audio import Seconds
-from verifier.engine import Verifier
 from verifier.errors import InputError
 
 RESTART_DELAY: Seconds = 1
@@ -112,7 +111,7 @@ async def main(link: Link) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends with its link, after the calls have finished
     try:
         with logging_as(orders.log_format), open_store(config, actor="server") as store:
-            await run_jobs(JobRunner(Verifier.load(config.verifier.model, config.verifier.system), store), link)
+            await run_jobs(JobRunner(config.verifier.load(), store), link)
     except (InputError, OSError) as error:
         link.send(str(error))
 

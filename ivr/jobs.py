@@ -80,9 +80,10 @@ class SaveEnrolment:
     takes: tuple[tuple[str, bytes], ...]  # digits, and their speech as PCM
     wording: str
     consented_ago: Seconds
+    method: str = "keypad"
 
     def run(self, verifier: Verifier, store: Store) -> tuple[Result, Reason]:
-        consent = Consent(self.wording, "keypad", datetime.now(UTC) - timedelta(seconds=self.consented_ago))
+        consent = Consent(self.wording, self.method, datetime.now(UTC) - timedelta(seconds=self.consented_ago))
         voice, answers = new_voice(verifier, [Take(from_pcm(pcm), digits) for digits, pcm in self.takes], consent)
         try:
             held = submit_enrolment(verifier, store, self.account, voice, answers, self.code)

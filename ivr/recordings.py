@@ -3,18 +3,18 @@
 import math
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from ivr.attempt import BeginAttempt, Score, Screen, Succeed
+from ivr.attempt import Adapt, Score, Screen, Succeed
 from ivr.call_record import RecordCall, Turn
 from ivr.results import CallRequest, Outcome, Reason, Result
 from ivr.screening import new_voice, submit_enrolment
 from ivr.settings import CallSettings
-from ivr.store import Consent, Standing, Store
-from ivr.verification import objection
+from ivr.store import Conflict, Consent, Policy, Standing, Store, Voice, check_account_name
+from ivr.verification import objection, under
 from verifier.answer import Take
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
 from verifier.decision import Decision
@@ -42,7 +42,7 @@ class Verdict:
     """True only for an accept, so `if installation.verify(...)` is safe."""
 
     account: str
-    decision: str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted or locked
+    decision: str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted, locked or shadow
     score: float | None = None  # given only if the digits were right, or the speech was free
     heard: str = ""
     call_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -51,48 +51,77 @@ class Verdict:
         return self.decision == Decision.ACCEPT
 
 
-def enrol_recordings(verifier: Verifier, store: Store, account: str, takes: Sequence[Take], consent: str) -> None:
+def enrol_recordings(
+    verifier: Verifier, store: Store, account: str, takes: Sequence[Take], consent: str | Consent
+) -> None:
     checked = [_checked(take, LONGEST_RECORDING) for take in takes]
     if sum(len(take.samples) for take in checked) > LONGEST_RECORDING * SAMPLE_RATE:
         raise InputError(f"an enrolment may hold at most {LONGEST_RECORDING:.0f} s of audio in all")
     method = "stated by an operator" if consent else "not recorded"
-    agreed = Consent(consent, method, datetime.now(UTC))
+    agreed = consent if isinstance(consent, Consent) else Consent(consent, method, datetime.now(UTC))
     voice, answers = new_voice(verifier, checked, agreed, verifier.enrol(checked))
     if cause := submit_enrolment(verifier, store, account, voice, answers):
         why = "is on the watchlist" if cause is Reason.WATCHLISTED else "is not the one that it would replace"
         raise InputError(f"the voice {why}, so this enrolment waits for approval; see `dopline held list`")
 
 
-def verify_recording(verifier: Verifier, store: Store, account: str, take: Take, settings: CallSettings) -> Verdict:
+def verify_recording(
+    verifier: Verifier, store: Store, account: str, take: Take, settings: CallSettings, policy: str = ""
+) -> Verdict:
     """Counts towards the lock, as a call does. Nothing is learnt from it, since its digits were not drawn here."""
-    take, point = _checked(take, LONGEST_ATTEMPT), settings.operating_point
-    if is_free := isinstance(take, FreeSpeech):
+    take = _checked(take, LONGEST_ATTEMPT)
+    chosen = store.policies.for_attempt(check_account_name(account), policy, settings.operating_point)
+    if isinstance(take, FreeSpeech):
         verifier.require_free_speech()
-    elif not point.min_digits <= len(take.digits) <= point.max_digits:
-        raise InputError(f"the policy needs {point.min_digits} to {point.max_digits} digits, not {len(take.digits)}")
-    store.accounts.get(account)
-    standing, voice = BeginAttempt(account).run(verifier, store)
-    if standing is Standing.NOT_ENROLLED:
-        raise InputError(f"account {account!r} is not enrolled")
-    voice = voice if standing is Standing.OPEN else None
-    answer, scored, screening = verifier.hear(take.samples, take.digits), None, None
-    heard = "" if is_free else answer.heard
-    if voice is None:
-        verdict = Verdict(account, "locked")
-    elif refused := refusal(answer, is_free):
-        verdict = Verdict(account, refused, heard=heard)
     else:
-        scored = Score(voice, (answer,), point).run(verifier, store)
+        check_digit_count(len(take.digits), chosen)
+    voice = store.voices.load(account, verifier) if begin_attempt(store, account) is Standing.OPEN else None
+    request = CallRequest(str(uuid.uuid4()), account=account)
+    return judge(verifier, store, request, chosen, voice, take, replace(settings, adapt=False), "recording")
+
+
+def check_digit_count(count: int, policy: Policy) -> None:
+    if not policy.point.min_digits <= count <= policy.point.max_digits:
+        raise InputError(f"the policy needs {policy.point.min_digits} to {policy.point.max_digits} digits, not {count}")
+
+
+def begin_attempt(store: Store, account: str) -> Standing:
+    """Open or locked. Whoever sends recordings is trusted to know which accounts exist, so there is no decoy."""
+    store.accounts.get(account)
+    if (standing := store.attempts.begin(account)) is Standing.NOT_ENROLLED:
+        raise Conflict(f"account {account!r} is not enrolled")
+    return standing
+
+
+def judge(
+    verifier: Verifier,
+    store: Store,
+    request: CallRequest,
+    policy: Policy,
+    voice: Voice | None,
+    take: Take,
+    settings: CallSettings,
+    source: str,
+) -> Verdict:
+    """Ends an attempt that has begun, and records it. `voice` is None if the account was locked."""
+    account, is_free = request.account, isinstance(take, FreeSpeech)
+    answer, scored, screening = verifier.hear(take.samples, take.digits), None, None
+    decision = "locked" if voice is None else refusal(answer, is_free)
+    if voice and not decision:
+        scored = Score(voice, (answer,), policy.point).run(verifier, store)
         screening = Screen(account, (answer,), scored).run(verifier, store)
-        decision = objection(screening, settings) or scored.decision
-        if decision is Decision.ACCEPT and not Succeed(voice).run(verifier, store):
-            decision = Decision.REJECT
-        verdict = Verdict(account, decision.value, scored.score if math.isfinite(scored.score) else None, heard)
-    digits = len(answer.words) if scored else 0
-    outcome = Outcome(*_OUTCOMES[verdict.decision], verdict.call_id, account, digits, verdict.score)
-    request, turns = CallRequest(verdict.call_id), (Turn(take.digits, answer),)
-    RecordCall(request, outcome, turns, voice, scored, screening, int(not verdict), "recording").run(verifier, store)
-    return verdict
+        decision = (objection(screening, settings) or scored.decision).value
+        if decision == Decision.ACCEPT and not Succeed(voice, policy.shadow).run(verifier, store):
+            decision = Decision.REJECT.value
+    (result, reason), digits = _OUTCOMES[str(decision)], len(answer.words) if scored else 0
+    score = scored.score if scored and math.isfinite(scored.score) else None
+    outcome = Outcome(under(policy, result), reason, request.call_id, account, digits, score)
+    turns, guesses = (Turn(take.digits, answer),), int(result is not Result.VERIFIED)
+    RecordCall(request, outcome, turns, policy, voice, scored, screening, guesses, source).run(verifier, store)
+    if outcome.result is Result.VERIFIED and voice and scored and scored.confident and settings.adapt:
+        Adapt(voice, (answer.trimmed(),), scored.evidence).run(verifier, store)
+    shown = "shadow" if outcome.result is Result.SHADOW else str(decision)
+    return Verdict(account, shown, score, "" if is_free or voice is None else answer.heard, request.call_id)
 
 
 def _checked(take: Take, longest: Seconds) -> Take:

@@ -98,10 +98,12 @@ class Session:
         if not self._account:
             return Result.NO_INPUT, Reason.NO_ACCOUNT
         if request.purpose is Purpose.VERIFY:
-            return (yield from self._verification.conduct(self._account))
+            return (yield from self._verification.conduct(self._account, request.policy))
         return (yield from self._enrolment.conduct(self._account, vouched))
 
     def _closing_words(self, result: Result) -> str:
+        if result is Result.SHADOW:
+            return "wait"
         if result not in (Result.REJECTED, Result.LOCKED):
             return result
         return "not-enrolled" if self._request.purpose is Purpose.ENROL else Result.REJECTED
@@ -114,6 +116,7 @@ class Session:
 
     def _record(self, outcome: Outcome) -> RecordCall:
         attempt, turns = self._verification, tuple(self._dialogue.turns)
-        failed = attempt.standing is not None and outcome.result not in (Result.VERIFIED, Result.ERROR)
-        guesses = failed + self._enrolment.wrong_codes
-        return RecordCall(self._request, outcome, turns, attempt.voice, attempt.verdict, attempt.screening, guesses)
+        failed = attempt.standing is not None and outcome.result is not Result.ERROR
+        guesses = (failed and outcome.reason is not Reason.VOICE_MATCHED) + self._enrolment.wrong_codes
+        judged = attempt.policy, attempt.voice, attempt.verdict, attempt.screening
+        return RecordCall(self._request, outcome, turns, *judged, guesses)

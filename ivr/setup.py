@@ -22,7 +22,7 @@ SUBROUTINES = "extensions_dopline.conf"
 MANAGER = "manager_dopline.conf"
 EXAMPLES = ("extensions_dopline_example.conf", "queues_dopline_example.conf")
 _PRIVATE, _PUBLIC = 0o600, 0o644
-_TRY_SERVER = " same => n,Gosub(dopline-server,s,1(${ARG1},${ARG2},${ARG3},%s))"
+_TRY_SERVER = " same => n,Gosub(dopline-server,s,1(${ARG1},${ARG2},${ARG3},${ARG4},%s))"
 
 
 @dataclass(frozen=True)

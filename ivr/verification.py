@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from random import Random
 
 from ivr.actions import Scored
-from ivr.attempt import BeginAttempt, Score, Screen, Screening, Succeed, Verdict
+from ivr.attempt import Attempt, BeginAttempt, Score, Screen, Screening, Succeed, Verdict
 from ivr.conversation import Step
 from ivr.dialogue import Dialogue
 from ivr.results import Reason, Result
 from ivr.settings import CallSettings
-from ivr.store import Standing, Voice
+from ivr.store import Policy, Standing, Voice
 from verifier.answer import DIGITS, Answer, Check
-from verifier.decision import Decision
+from verifier.decision import Decision, OperatingPoint
 
 _UNSURE_WITHOUT_DECOY = 0.2
 REFUSALS = {
@@ -29,11 +29,26 @@ def objection(screening: Screening, settings: CallSettings) -> Reason | None:
     return None if screening.flag is Reason.REPLAYED and not settings.refuse_replays else screening.flag
 
 
+def draw_digits(rng: Random, count: int, last: str = "") -> str:
+    """No digit follows itself: a retry must be new, and callers run "four four" into one word."""
+    prompt = ""
+    for _ in range(count):
+        last = rng.choice([digit for digit in DIGITS if digit != last])
+        prompt += last
+    return prompt
+
+
+def under(policy: Policy, result: Result) -> Result:
+    is_verdict = result in (Result.VERIFIED, Result.REJECTED, Result.LOCKED)
+    return Result.SHADOW if policy.shadow and is_verdict else result
+
+
 @dataclass
 class Verification:
     dialogue: Dialogue
     rng: Random
     standing: Standing | None = None  # once the attempt has begun
+    policy: Policy | None = None
     voice: Voice | None = None  # the account's own, and never the decoy
     answers: list[Answer] = field(default_factory=list)  # those that matched their prompt
     verdict: Verdict | None = None
@@ -44,19 +59,28 @@ class Verification:
     def digits(self) -> int:
         return sum(len(answer.words) for answer in self.answers)
 
-    def conduct(self, account: str) -> Step[tuple[Result, Reason]]:
-        yield from self.dialogue.say("verify")
-        self.standing, scored_against = yield from self.dialogue.run_evenly(BeginAttempt(account))
-        self.voice = scored_against if self.standing is Standing.OPEN else None
-        result, reason = yield from self._ask_until_sure(scored_against)
+    def conduct(self, account: str, policy: str) -> Step[tuple[Result, Reason]]:
+        dialogue = self.dialogue
+        yield from dialogue.say("verify")
+        attempt = yield from dialogue.run_evenly(BeginAttempt(account, policy, dialogue.settings.operating_point))
+        if attempt is None:
+            return Result.ERROR, Reason.UNKNOWN_POLICY
+        self.standing, self.policy = attempt.standing, attempt.policy
+        self.voice = attempt.voice if attempt.standing is Standing.OPEN else None
+        result, reason = yield from self._judge(account, attempt)
+        return under(attempt.policy, result), reason
+
+    def _judge(self, account: str, attempt: Attempt) -> Step[tuple[Result, Reason]]:
+        result, reason = yield from self._ask_until_sure(attempt.voice, attempt.policy.point)
         yield from self.screen(account)
         if result is Result.NO_INPUT:
             return result, reason
         if self.voice is None:
-            return REFUSALS.get(self.standing, REFUSALS[Standing.NOT_ENROLLED])
+            return REFUSALS.get(attempt.standing, REFUSALS[Standing.NOT_ENROLLED])
         if self.screening and (flag := objection(self.screening, self.dialogue.settings)):
             return Result.REJECTED, flag
-        if result is Result.VERIFIED and not (yield from self.dialogue.run(Succeed(self.voice))):
+        succeed = Succeed(self.voice, attempt.policy.shadow)
+        if result is Result.VERIFIED and not (yield from self.dialogue.run(succeed)):
             return Result.REJECTED, Reason.NOT_ENROLLED
         return result, reason
 
@@ -64,9 +88,8 @@ class Verification:
         if self.answers and self.screening is None:
             self.screening = yield from self.dialogue.run(Screen(account, tuple(self.answers), self.verdict))
 
-    def _ask_until_sure(self, voice: Voice | None) -> Step[tuple[Result, Reason]]:
+    def _ask_until_sure(self, voice: Voice | None, point: OperatingPoint) -> Step[tuple[Result, Reason]]:
         dialogue, settings = self.dialogue, self.dialogue.settings
-        point = settings.operating_point
         failed_turns, said_wrong, asked_for_more = 0, False, False
         while True:
             goal = point.min_digits if self.digits < point.min_digits else point.max_digits
@@ -83,7 +106,7 @@ class Verification:
             if self.digits < point.min_digits:
                 continue
             if voice:
-                decision = yield from self._decide(voice)
+                decision = yield from self._decide(voice, point)
             else:
                 unsure = asked_for_more or self.rng.random() < _UNSURE_WITHOUT_DECOY
                 decision = Decision.UNSURE if unsure else Decision.REJECT
@@ -95,10 +118,10 @@ class Verification:
                 asked_for_more = True
                 yield from dialogue.say("more")
 
-    def _decide(self, voice: Voice) -> Step[Decision]:
-        earlier, self.verdict = self.verdict.digit_scores if self.verdict else (), None
-        point = self.dialogue.settings.operating_point
-        verdict = self.verdict = yield from self.dialogue.run(Score(voice, tuple(self.answers), point, earlier))
+    def _decide(self, voice: Voice, point: OperatingPoint) -> Step[Decision]:
+        earlier = (self.verdict.digit_scores, self.verdict.looks) if self.verdict else ((), ())
+        self.verdict = None
+        verdict = self.verdict = yield from self.dialogue.run(Score(voice, tuple(self.answers), point, *earlier))
         if not math.isfinite(verdict.score):
             return Decision.REJECT
         if voice is not self.voice:
@@ -107,9 +130,6 @@ class Verification:
         return verdict.decision
 
     def _draw(self, most: int) -> str:
-        """No digit follows itself: a retry must be new, and callers run "four four" into one word."""
-        prompt = ""
-        for _ in range(min(most, self.dialogue.settings.group_size)):
-            self._last_digit = self.rng.choice([digit for digit in DIGITS if digit != self._last_digit])
-            prompt += self._last_digit
+        prompt = draw_digits(self.rng, min(most, self.dialogue.settings.group_size), self._last_digit)
+        self._last_digit = prompt[-1]
         return prompt

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 
 from ivr.actions import Finish, Play, Question, RunJob
-from ivr.attempt import Screening, Verdict
+from ivr.attempt import Attempt, Screening, Verdict
 from ivr.events import Audio, JobDone, JobFailed, Key, Tick
 from ivr.playout import FRAME, FRAME_BYTES, SILENCE
 from ivr.results import CallRequest, Reason, Result
 from ivr.session import Session
 from ivr.settings import CallSettings
-from ivr.store import Standing, Voice
+from ivr.store import Policy, Standing, Voice
 from prompts.catalogue import PromptSet
 from verifier.answer import Answer, Check, Quality, Word
 from verifier.decision import Decision
@@ -31,6 +31,10 @@ def wrong_answer(job):
     return answer("".join(str((int(digit) + 1) % 10) for digit in job.prompt), Check.WRONG)
 
 
+def begun(standing, voice=VOICE, shadow=False):
+    return lambda job: Attempt(standing, Policy("default", job.configured, shadow), voice)
+
+
 def verdict(decision, score=1.0, confident=False):
     return Verdict(decision, score, (), confident, Evidence("model", {}))
 
@@ -41,7 +45,7 @@ class ScriptedCall:
     def __init__(self, request=None, settings=None, rng=None, **script):
         self.script = {
             "Admit": 0,
-            "BeginAttempt": (Standing.OPEN, VOICE),
+            "BeginAttempt": begun(Standing.OPEN),
             "Hear": lambda job: answer(job.prompt),
             "Score": verdict(Decision.ACCEPT),
             "Screen": Screening(Evidence("model", {})),

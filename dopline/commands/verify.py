@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--digits",
         help='those that the speaker was asked for, such as "0 4 7 1 9 3"; without them, gmm and smm take any speech',
     )
+    parser.add_argument("--policy", default="", metavar="NAME", help="a named policy, in place of the default")
     add_channel(parser)
     add_config(parser)
     add_json(parser)
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     with Installation(args.config) as installation:
         samples = read_audio(args.recording, channel=args.channel)
         take = FreeSpeech(samples) if args.digits is None else Take(samples, args.digits)
-        verdict = installation.verify(args.account, take)
+        verdict = installation.verify(args.account, take, policy=args.policy)
     score = "" if verdict.score is None else f"  score {verdict.score:.1f}"
     heard = f"  heard {' '.join(verdict.heard)}" if verdict.heard else ""
     print(json.dumps(asdict(verdict)) if args.json else f"{verdict.decision}{score}{heard}")

@@ -18,10 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
-    from dopline.installation import load_verifier
     from ivr.config import read_config
 
-    model_id = load_verifier(read_config(args.config)).model_id
+    model_id = read_config(args.config).verifier.load().model_id
     entries = [{**vars(entry), "active": entry.model_id == model_id} for entry in store.watchlist.all()]
     return entries, table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
 

@@ -50,13 +50,14 @@ class Attempts:
                 connection.execute(_UPDATE, {"of": owner.id, "failures": failures, "locked_until": until})
             return standing
 
-    def succeed(self, voice: Voice) -> bool:
+    def succeed(self, voice: Voice, in_shadow: bool = False) -> bool:
         """False if the account was erased or enrolled anew during the attempt: the caller is then not verified."""
         with self._database.writing() as connection:
             owner, now = self._database.find(connection, voice.account, lock=True), self._database.now()
             if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
                 return False
-            connection.execute(_UPDATE, {"of": owner.id, "verified_at": now, "used_at": now, **_CLEARED})
+            times = {} if in_shadow else {"verified_at": now, "used_at": now}
+            connection.execute(_UPDATE, {"of": owner.id, **times, **_CLEARED})
             return True
 
     def unlock(self, account: str) -> None:

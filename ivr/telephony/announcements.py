@@ -38,7 +38,9 @@ def parse_announcement(pbx: str, fields: Fields) -> Announcement:
         check_account_name(account)
     call_id = str(uuid.UUID(fields["CallId"]))
     caller_id = fields.get("CallerIDNum", "").removeprefix("<unknown>")[:_LONGEST_CALLER_ID]
-    return Announcement(CallRequest(call_id, Purpose(fields["Purpose"]), account, vouched, caller_id), channel, pbx)
+    policy = unquote(fields.get("Policy", "")).strip()
+    request = CallRequest(call_id, Purpose(fields["Purpose"]), account, vouched, caller_id, policy)
+    return Announcement(request, channel, pbx)
 
 
 class Announcements:

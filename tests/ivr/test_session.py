@@ -7,7 +7,7 @@ from ivr.call_record import RecordCall
 from ivr.events import Audio, HungUp, JobDone, JobFailed, Key
 from ivr.results import CallRequest, Purpose
 from ivr.store import Standing
-from tests.scripted_session import VOICE, ScriptedCall, answer, verdict, wrong_answer
+from tests.scripted_session import ScriptedCall, answer, begun, verdict, wrong_answer
 from verifier.answer import Check
 from verifier.decision import Decision
 
@@ -53,7 +53,7 @@ def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(
         scored.append(verdicts[len(scored) % len(verdicts)])
         return scored[-1]
 
-    call = ScriptedCall(request, Hear=hear, Score=score, BeginAttempt=(standing, VOICE), Screen=screening)
+    call = ScriptedCall(request, Hear=hear, Score=score, BeginAttempt=begun(standing), Screen=screening)
     for step in steps:
         if step == "answer":
             call.speak()

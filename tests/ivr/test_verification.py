@@ -11,7 +11,7 @@ from ivr.events import HungUp, JobDone, Tick
 from ivr.results import CallRequest, Outcome
 from ivr.settings import CallSettings
 from ivr.store import Standing
-from tests.scripted_session import VOICE, ScriptedCall, answer, verdict, wrong_answer
+from tests.scripted_session import ScriptedCall, answer, begun, verdict, wrong_answer
 from verifier.answer import Check
 from verifier.decision import Decision
 
@@ -99,7 +99,7 @@ def overheard(call):
     [(Standing.NOT_ENROLLED, ("rejected", "not-enrolled")), (Standing.LOCKED, ("locked", "too-many-failures"))],
 )
 def test_an_unknown_or_locked_account_sounds_like_an_impostors_call(standing, ending, decision):
-    other = ScriptedCall(rng=Random(1), BeginAttempt=(standing, VOICE), Score=verdict(decision))
+    other = ScriptedCall(rng=Random(1), BeginAttempt=begun(standing), Score=verdict(decision))
     impostor = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT if decision == "reject" else Decision.UNSURE))
     assert other.answer_every_prompt() == ending
     assert impostor.answer_every_prompt() == ("rejected", "voice-differs")
@@ -113,19 +113,17 @@ def test_the_time_that_the_store_takes_cannot_be_heard(job):
     quick = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT))
     slow = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT))
     result = slow.script[job]
-    slow.script[job] = lambda _: slow.wait(0.2) or result
+    slow.script[job] = lambda each: slow.wait(0.2) or (result and result(each))
     assert quick.answer_every_prompt() == slow.answer_every_prompt()
     assert [at for at, _ in quick.plays] == pytest.approx([at for at, _ in slow.plays], abs=0.11)
 
 
 def test_silence_ends_alike_whatever_the_account():
-    assert {ScriptedCall(BeginAttempt=(standing, VOICE)).ending() for standing in Standing} == {
-        ("no-input", "no-speech")
-    }
+    assert {ScriptedCall(BeginAttempt=begun(standing)).ending() for standing in Standing} == {("no-input", "no-speech")}
 
 
 def test_with_no_account_to_be_a_decoy_some_callers_are_still_asked_for_more():
-    calls = [ScriptedCall(rng=Random(seed), BeginAttempt=(Standing.NOT_ENROLLED, None)) for seed in range(25)]
+    calls = [ScriptedCall(rng=Random(seed), BeginAttempt=begun(Standing.NOT_ENROLLED, None)) for seed in range(25)]
     assert {call.answer_every_prompt() for call in calls} == {("rejected", "not-enrolled")}
     assert {len(call.asked()) for call in calls} == {6, 12}
 
