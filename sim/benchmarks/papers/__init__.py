@@ -1,0 +1,1 @@
+"""Tests the claims of the two papers behind `hasas`, `gmm` and `smm`, and writes the page that compares them."""
