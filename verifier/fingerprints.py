@@ -26,6 +26,8 @@ _FINGERPRINT_BYTES = _ROWS * (_BINS.stop - _BINS.start) // 8
 _WORDS_JUDGED = 4
 # In standard deviations of chance. The best match of a fresh word, over all shifts and fingerprints, is about 4.
 REUSED = 6.0
+# Pieces of free speech are many, and all count as one word, so chance matches between them are this much better.
+_FREE_SPEECH_MARGIN = 2.5
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ def speckles(answers: Iterable[Answer]) -> list[Speckle]:
 
 def reuse_score(words: Sequence[Speckle], known: Sequence[Fingerprint]) -> float:
     """At least REUSED if the words, or several of them, have been heard before."""
-    return sum(sorted(word.likeness(known) for word in words)[-_WORDS_JUDGED:]) / _WORDS_JUDGED
+    likenesses = (word.likeness(known) - (0 if word.digit.isdecimal() else _FREE_SPEECH_MARGIN) for word in words)
+    return sum(sorted(likenesses)[-_WORDS_JUDGED:]) / _WORDS_JUDGED
 
 
 def pack_fingerprints(fingerprints: Iterable[Fingerprint]) -> bytes:

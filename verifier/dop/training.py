@@ -11,6 +11,7 @@ from scipy import linalg
 from verifier.audio import Samples
 from verifier.channel import LineKind
 from verifier.dop.background import Eigenchannels, Floats, Mixtures, Statistics
+from verifier.dop.cohort import quantised
 from verifier.dop.streams import STATES, WIDTH, speech_features
 from verifier.dop.system import RELEVANCE, Dop, average
 from verifier.features import Frames
@@ -29,7 +30,6 @@ _LEAST_WORDS, _WORDS_PER_RUN = 16, 50
 _SPEEDS = (0.88, 0.94, 1.06, 1.13)
 _LINES_PER_RUN, _LINES_PER_ALTERED_RUN = 6, 3
 _MOST_SPEAKERS, _LARGEST_COHORT = 200, 320
-_COHORT_LEVELS = 4  # steps to one standard deviation; finer ones only make the model larger
 _CODECS = ("ulaw", "alaw", "gsm", "gsm", "g726", "adpcm16", "opus")
 _LINES = (LineKind((0.1, 0.5), (12, 32), 4, _CODECS, (0, 0.03)), LineKind(None, (15, 40), 4, _CODECS, (0, 0.03)))
 
@@ -134,5 +134,4 @@ def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Eigenchannels:
 
 def _cohort_voice(own: Sequence[Sequence[Statistics]], channels: Eigenchannels) -> NDArray[np.int8]:
     mean = average([channels.remove(copy) for copies in own for copy in copies])
-    offsets = _offsets(Statistics(mean.counts * len(own), mean.sums * len(own)))
-    return np.asarray(np.clip(np.rint(offsets * _COHORT_LEVELS / offsets.std()), -127, 127), np.int8)
+    return quantised(_offsets(Statistics(mean.counts * len(own), mean.sums * len(own))))
