@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Protocol
 
 from ivr.actions import Action, Decided, Finish, Heard, RunJob
 from ivr.events import Event, Tick
@@ -9,13 +10,26 @@ from ivr.jobs import Hear
 from ivr.results import Outcome
 from ivr.session import Session
 from ivr.telephony.job_pool import JobEnd, StartJob
-from ivr.telephony.line import Line
 from verifier.answer import Check
 from verifier.audio import Seconds
 
 
+class Player(Protocol):
+    def apply(self, action: Action) -> None: ...
+
+
+class AnyLine(Protocol):
+    """A PBX's or a softphone's."""
+
+    listener: Callable[[Event, Seconds], None] | None
+    is_open: bool
+
+    @property
+    def playout(self) -> Player: ...
+
+
 class Driver:
-    def __init__(self, line: Line, session: Session, start_job: StartJob, observe: Callable[[Action], None]) -> None:
+    def __init__(self, line: AnyLine, session: Session, start_job: StartJob, observe: Callable[[Action], None]) -> None:
         self.verdict_delay: Seconds | None = None  # from the detected end of the last digit
         self._line = line
         self._session = session
