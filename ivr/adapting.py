@@ -13,7 +13,8 @@ def adapt_model(verifier: Verifier, store: Store, false_accept_rate: float, swit
     if "cohort" not in verifier.model.system.arrays:
         raise InputError("only the dop system can be adapted; for another, use `dopline train`")
     local, current = store.local_model, store.local_model.apply(verifier)
-    voiceprints = dict(local.voiceprints(local.members(MOST_VOICES), unlocalised(current)))
+    members = sorted(local.members(MOST_VOICES), key=lambda member: member.name)
+    voiceprints = dict(local.voiceprints(members, unlocalised(current)))
     if len(voiceprints) < FEWEST_VOICES:
         raise InputError(f"this needs {FEWEST_VOICES} enrolled accounts or more, and there are {len(voiceprints)}")
     enrolments = [store.voices.speech(member.name)[0] for member in voiceprints]

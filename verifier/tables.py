@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from verifier.audio import Samples, Seconds, read_audio
 from verifier.errors import InputError
@@ -145,14 +146,19 @@ def read_table(path: Path, columns: Sequence[str], skip: Callable[[InputError], 
 
 
 def write_table(path: Path, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """All or nothing. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """All or nothing."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with partial.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(map(_as_text, row) for row in itertools.chain([headings], rows))
+            write_rows(file, headings, rows)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_rows(file: TextIO, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    csv.writer(file).writerows(map(_as_text, row) for row in itertools.chain([headings], rows))
 
 
 def _as_text(cell: object) -> object:

@@ -52,7 +52,7 @@ class VoskRecogniser(BuiltInRecogniser):
             raise InputError(f"{folder}: the Vosk model lacks {', '.join(missing)}; name its own words for 0 to 9")
         if len(known) == len(digits):
             log.warning("%s: the Vosk model has no [unk], so it will take other words for digits", folder)
-        self._grammar = json.dumps(known, ensure_ascii=False)
+        self._word_list = json.dumps(known, ensure_ascii=False)
         self._digits = digits
         words = self.vocabulary
         self._alone = {digit: words.sequence([words.words_for(digit)], [words.silence]).network for digit in DIGITS}
@@ -80,7 +80,7 @@ class VoskRecogniser(BuiltInRecogniser):
 
     def _results(self, samples: Samples) -> Iterator[dict[str, Any]]:
         """Vosk ends a result at each pause, and the final one holds only what came after the last."""
-        decoder = self._vosk.KaldiRecognizer(self._model, self._rate, self._grammar)
+        decoder = self._vosk.KaldiRecognizer(self._model, self._rate, self._word_list)
         decoder.SetWords(True)
         resampled, step = soxr.resample(samples, SAMPLE_RATE, self._rate), self._rate // _CHUNKS_PER_SECOND
         for start in range(0, len(resampled), step):
