@@ -63,9 +63,8 @@ class Mixture:
         scatter = heard.squares - (moves * (2 * heard.sums - heard.counts[..., None] * moves)).sum(axis=1)
         counts = heard.counts.sum(axis=1) + _LEAST_COUNT
         variances = np.maximum(scatter / counts[:, None], floor)
-        return replace(
-            self, weights=np.asarray(counts / counts.sum(), np.float32), means=self.means + moves, variances=variances
-        )
+        weights = (counts / counts.sum()).astype(np.float32)
+        return replace(self, weights=weights, means=self.means + moves, variances=variances)
 
     def split(self, rng: np.random.Generator) -> Self:
         """Twice the components, each pair a little to either side of its parent."""
