@@ -70,7 +70,7 @@ class Mixture:
         """Twice the components, each pair a little to either side of its parent."""
         nudge = (0.2 * np.sqrt(self.variances) * rng.choice([-1, 1], self.variances.shape))[:, None]
         means = np.concatenate([self.means + nudge, self.means - nudge], dtype=np.float32)
-        weights, variances = np.tile(self.weights / 2, 2), np.tile(self.variances, (2, 1))
+        weights, variances = np.tile(self.weights / 2, 2).astype(np.float32), np.tile(self.variances, (2, 1))
         return replace(self, weights=weights, means=means, variances=variances)
 
     def _all_densities(self, segments: Frames) -> Frames:
