@@ -28,8 +28,12 @@ class Installation:
         set_up(Path(folder, CONFIG_NAME))
         return cls(Path(folder, CONFIG_NAME))
 
-    @cached_property
+    @property
     def verifier(self) -> Verifier:
+        return self.store.local_model.apply(self._configured_verifier)
+
+    @cached_property
+    def _configured_verifier(self) -> Verifier:
         return self.config.verifier.load()
 
     def enrol(self, account: str, takes: Sequence[Take], *, consent: str | Consent = "", replace: bool = False) -> None:

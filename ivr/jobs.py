@@ -32,7 +32,7 @@ class JobRunner:
     def run(self, job: Job[Any]) -> JobDone | JobFailed:
         """Blocks, and never raises: a fault ends its own call, unverified, and no other."""
         try:
-            return JobDone(job.run(self.verifier, self.store))
+            return JobDone(job.run(self.store.local_model.apply(self.verifier), self.store))
         except Exception as error:
             log.exception("%s failed", type(job).__name__)
             return JobFailed(error)

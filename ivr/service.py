@@ -6,9 +6,11 @@ No audio passes through this process, so nothing that it does can make a frame l
 import asyncio
 import logging
 import signal
+import threading
 from collections.abc import Callable
 
 from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
 
 from ivr.config import Config
 from ivr.fleet import Fleet
@@ -22,7 +24,9 @@ from ivr.setup import open_store
 from ivr.store import Store, StoreError
 from ivr.telephony.door import listen_on
 from ivr.telephony.pbx import Health
+from ivr.tuning import Tuner
 from verifier.audio import Seconds
+from verifier.engine import Verifier
 
 PURGE_INTERVAL: Seconds = 3600
 
@@ -40,8 +44,24 @@ class Service:
         self.fleet = Fleet(Orders(config, log_format), listener, workers)
         self.capacity = workers * config.server.max_calls
         self._store_watch = StoreWatch(store, config.store)
-        self.metrics = Metrics(self.fleet, self.capacity, lambda: not self._store_watch.problem)
+        self.metrics = Metrics(self.fleet, self.capacity, lambda: not self.store_problem)
         self.fleet.on_tally = self.metrics.add
+        self.tuner = Tuner(store, self.verifier)
+        self._verifier: Verifier | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def store_problem(self) -> str:
+        """Empty while the store can be used."""
+        return self._store_watch.problem
+
+    def verifier(self) -> Verifier:
+        """Blocks. It is loaded on first use, since a server that only answers calls never needs one here."""
+        with self._loading:
+            if self._verifier is None:
+                self._verifier = self.config.verifier.load()
+                threadpool_limits(1)
+        return self.store.local_model.apply(self._verifier)
 
     def obstacles(self) -> list[str]:
         """Why a new call should go to another server. Empty when this one is ready."""
@@ -51,7 +71,7 @@ class Service:
             "no worker is running": not any(report.can_score for report in fleet.reports.values()),
             "no PBX is connected": Health.CONNECTED not in fleet.pbxs.values(),
             "full": 0 < len(fleet.reports) * self.config.server.max_calls <= len(fleet.live_calls),
-            self._store_watch.problem: bool(self._store_watch.problem),
+            self.store_problem: bool(self.store_problem),
         }
         return [obstacle for obstacle, is_there in found.items() if is_there]
 
@@ -91,5 +111,7 @@ class Service:
 def serve(config: Config, make_app: Callable[[Service], ASGIApp], workers: int, log_format: str) -> None:
     """Until SIGTERM or SIGINT, after which calls may finish. A second signal hands them back unverified."""
     with logging_as(log_format), open_store(config, actor="server") as store:
+        if not store.users.exist():
+            log.info("nobody can log in to the console yet; run `dopline users add NAME`")
         service = Service(config, store, workers, log_format)
         asyncio.run(service.run(make_app(service)))

@@ -27,6 +27,7 @@ Next:
   1. Back up the key. Without it, the database cannot be read.
   2. Copy {config.parent / ASTERISK_FOLDER}/*.conf to Asterisk's configuration folder, readable by Asterisk's user.
   3. Add "#include {SUBROUTINES}" to extensions.conf and "#include {MANAGER}" to manager.conf, and reload.
-  4. dopline serve --config {config}"""
+  4. dopline users add YOUR_NAME --config {config}    (to log in to the console)
+  5. dopline serve --config {config}"""
     )
     return 0

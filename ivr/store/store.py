@@ -19,9 +19,11 @@ from ivr.store.expiry import Expiry
 from ivr.store.guesses import Guesses
 from ivr.store.held import HeldEnrolments
 from ivr.store.keys import Key
+from ivr.store.local_model import LocalModel
 from ivr.store.logins import Logins
 from ivr.store.policies import Policies
 from ivr.store.rules import Rules
+from ivr.store.samples import Samples
 from ivr.store.schema import store_keys
 from ivr.store.score_file import ScoreFile
 from ivr.store.tokens import Tokens
@@ -63,6 +65,8 @@ class Store:
         self.voices = Voices(database)
         self.held = HeldEnrolments(database, self.voices)
         self.browse = Browse(database, self.accounts)
+        self.samples = Samples(database)
+        self.local_model = LocalModel(database, self.voices)
         self.policies = Policies(database)
         self.challenges = Challenges(database)
         self.score_file = ScoreFile(database)

@@ -15,7 +15,7 @@ JobEnd = asyncio.Future[JobDone | JobFailed]
 StartJob = Callable[[Job[Any]], JobEnd]
 
 
-def _give_way() -> None:
+def give_way() -> None:
     if sys.platform == "linux":  # elsewhere it would apply to the whole process
         os.nice(8)
 
@@ -29,7 +29,7 @@ class JobPool:
         self._own: dict[type, ThreadPoolExecutor] = {
             Hear: ThreadPoolExecutor(1, "hearing"),
             Adapt: ThreadPoolExecutor(1, "adapting"),
-            SaveEnrolment: ThreadPoolExecutor(1, "enrolling", _give_way),
+            SaveEnrolment: ThreadPoolExecutor(1, "enrolling", give_way),
         }
 
     def start(self, job: Job[Any]) -> JobEnd:

@@ -121,6 +121,7 @@ async def test_with_a_full_disk_nobody_is_verified_until_there_is_room(pbx, tmp_
     if subprocess.run([*own_mounts, "true"]).returncode:
         pytest.skip("needs a mount namespace, for a small disk")
     disk.mkdir()
+    (disk / "dopline.db").symlink_to(tmp_path / "dopline.db")  # until the small disk is mounted over it
     config.write_text(config.read_text() + '[store]\ndatabase = "disk/dopline.db"\n')
     on_a_small_disk = 'mount -t tmpfs -o size=12m none "$0" && cp "$0"/../dopline.db "$0" && exec "$@"'
     async with served(config, prefix=[*own_mounts, "sh", "-c", on_a_small_disk, str(disk)]) as server:

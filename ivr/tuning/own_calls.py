@@ -1,0 +1,101 @@
+"""A study of the installation's own calls. Impostors' scores come from scoring callers against other accounts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from ivr.results import Reason
+from ivr.store import Store
+from ivr.store.samples import SampledCall
+from ivr.store.watchlist import FRAUD, GENUINE
+from ivr.tuning.study import CALLS, Change, Study
+from ivr.tuning.trials import Attempts, Impostors, numbered, path_of
+from verifier.calibration import LOOKS
+from verifier.decision import MOST_DIGITS, Decision
+from verifier.engine import Verifier
+
+_MOST_CALLS = {None: 1000, GENUINE: 300, FRAUD: 200}  # by label
+_MOST_ACCOUNTS = 2000
+_MOST_PROBES, _PROBES_OF_ONE_CALLER = 400, 5
+_MOST_TRIALS = 40_000
+
+
+@dataclass(frozen=True)
+class CrossScores:
+    impostors: Impostors
+    account_ids: list[str]  # by the number that `impostors` gives each
+
+
+def sample_calls(store: Store, verifier: Verifier) -> list[SampledCall]:
+    """Those that this model scored, newest first."""
+    sampled = [each for label, limit in _MOST_CALLS.items() for each in store.samples.calls(label, limit)]
+    scored = [
+        each
+        for each in sampled
+        if each.call.details.get("score") is not None and each.call.details["model"] == verifier.model_id
+    ]
+    return sorted(scored, key=lambda each: each.call.ended_at or 0, reverse=True)
+
+
+def cross_score(store: Store, verifier: Verifier, calls: Sequence[SampledCall]) -> CrossScores:
+    probes = [
+        (call.account_id, evidence)
+        for call in _probes(calls)
+        if (evidence := store.samples.evidence(call.call.call_id))
+    ]
+    accounts = list(dict.fromkeys([*(call.account_id for call in calls), *store.samples.last_used(_MOST_ACCOUNTS)]))
+    numbers = {account_id: number for number, account_id in enumerate(accounts)}
+    accounts, scores, trials = accounts[:_MOST_ACCOUNTS] if probes else [], [], []
+    for account_id in accounts:
+        voiceprint = store.samples.voiceprint(account_id)
+        if voiceprint is None or voiceprint.model_id != verifier.model_id:
+            continue
+        others = [probe for probe in probes if probe[0] != account_id]
+        for caller, evidence in Random(account_id).sample(others, min(len(others), _MOST_TRIALS // len(accounts))):
+            scores.append(verifier.score(voiceprint, evidence))
+            trials.append((int(evidence.arrays["digits"]), numbers[account_id], numbers[caller]))
+    return CrossScores(Impostors(np.array(scores), *np.array(trials, np.int64).reshape(-1, 3).T), accounts)
+
+
+def study_calls(store: Store, verifier: Verifier, calls: Sequence[SampledCall], impostors: Impostors) -> Study:
+    details = [each.call.details for each in calls]
+    attempts = Attempts(
+        np.array([path_of(d.get("looks") or [(d["digits"], d["score"])]) for d in details]).reshape(-1, len(LOOKS)),
+        # Only on a call can more digits be asked for.
+        np.array([d["digits"] if d["source"] == "call" else MOST_DIGITS for d in details], np.int64),
+        numbered([each.account_id for each in calls]),
+        np.array([each.weight for each in calls]),
+    )
+    is_genuine = np.array([_is_genuine(each) for each in calls], bool)
+    is_fraud = np.array([each.call.label == FRAUD for each in calls], bool)
+    described = [_describe(each) for each in calls]
+    calibration = verifier.model.calibration
+    return Study(CALLS, calibration, attempts, is_genuine, is_fraud, impostors, described, store.samples.names)
+
+
+def _is_genuine(sampled: SampledCall) -> bool:
+    call = sampled.call
+    return call.label == GENUINE or (call.label is None and call.reason == Reason.VOICE_MATCHED)
+
+
+def _probes(calls: Sequence[SampledCall]) -> list[SampledCall]:
+    """From as many callers as can be had. A refused call will not do: it may be another account's holder."""
+    seen: Counter[str] = Counter()
+    ranked = []
+    for call in filter(_is_genuine, calls):
+        seen[call.account_id] += 1
+        ranked.append((seen[call.account_id], call))
+    ranked.sort(key=lambda pair: pair[0])
+    return [call for rank, call in ranked[:_MOST_PROBES] if rank <= _PROBES_OF_ONE_CALLER]
+
+
+def _describe(sampled: SampledCall) -> Change:
+    call, details = sampled.call, sampled.call.details
+    # A call that was stopped for another reason is judged here by its voice alone.
+    passed = call.reason != Reason.VOICE_DIFFERS and details["score"] >= (details.get("threshold") or np.inf)
+    was = Decision.ACCEPT if passed or call.reason == Reason.VOICE_MATCHED else Decision.REJECT
+    policy = details.get("policy")
+    return Change(call.call_id, sampled.account_id, call.ended_at, details["score"], call.label, policy, was, was)

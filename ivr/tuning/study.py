@@ -1,0 +1,156 @@
+"""What a set of scored attempts says about any operating point."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from ivr.tuning.figures import Figure, Flags
+from ivr.tuning.picture import Picture, draw
+from ivr.tuning.trials import Attempts, Impostors
+from verifier.calibration import LOOKS, Calibration
+from verifier.decision import LOWEST_FALSE_ACCEPT_RATE, Decision, OperatingPoint
+
+CALLS, FILE = "calls", "file"
+_HIGHEST_FALSE_ACCEPT_RATE = 0.1
+_FEWEST_CUSTOMERS = 30
+_FEWEST_ERRORS = 3  # a rate can be confirmed only by enough trials to expect this many
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure is None where there is nothing to make it from."""
+
+    point: OperatingPoint
+    threshold: float
+    false_accepts: Figure | None
+    false_rejects: Figure | None  # of the calls known to be genuine: those accepted, or marked
+    turned_away: Figure | None  # of all that are not marked as fraud: the most that false rejects can be
+    frauds_accepted: Figure | None
+    digits: Figure | None
+    changed: int  # of the calls that were sampled
+    enough_data: bool
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    call_id: str
+    account: str = field(repr=False)
+    ended_at: datetime | None
+    score: float
+    label: str | None
+    policy: str | None
+    was: Decision
+    would_be: Decision
+
+
+@dataclass(eq=False)
+class Study:
+    source: str
+    calibration: Calibration
+    attempts: Attempts
+    is_genuine: Flags
+    is_fraud: Flags
+    impostors: Impostors
+    # One for each attempt, with the account's id in place of its name, which is looked up in case of erasure.
+    calls: Sequence[Change] = ()
+    names: Callable[[Iterable[str]], Mapping[str | None, str]] = lambda _: {}
+    made_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def __post_init__(self) -> None:
+        self._genuine, self._frauds = self.attempts.where(self.is_genuine), self.attempts.where(self.is_fraud)
+        self._unsuspected = self.attempts.where(~self.is_fraud)
+        self._unmarked = self.attempts.where(~self.is_genuine & ~self.is_fraud)
+        self._were_accepted = np.array([call.was is Decision.ACCEPT for call in self.calls], bool)
+        self.genuine_count, self.impostor_count = len(self._genuine.scores), len(self.impostors.scores)
+        self.account_count = len(np.unique(self._genuine.accounts))
+
+    def picture(self) -> Picture:
+        return self._picture
+
+    @cached_property
+    def _picture(self) -> Picture:
+        return draw(self._genuine, self.impostors, self._unmarked)
+
+    def threshold(self, point: OperatingPoint) -> float:
+        return self.calibration.threshold(point)
+
+    def rate_at(self, threshold: float, point: OperatingPoint) -> float:
+        """The false-accept rate to set, with that point's digits, for that threshold."""
+        mean, deviation = self.calibration.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
+        rate = NormalDist().cdf((mean - threshold) / deviation)
+        return min(max(rate, LOWEST_FALSE_ACCEPT_RATE), _HIGHEST_FALSE_ACCEPT_RATE)
+
+    def estimate(self, point: OperatingPoint) -> Estimate:
+        threshold, lacks = self.threshold(point), list(self._lacks(point))
+        callers = self._unsuspected.replay(point, threshold)
+        return Estimate(
+            point,
+            threshold,
+            self.impostors.sample.share(self.impostors.accepted(self.calibration, point.false_accept_rate)),
+            _refused(self._genuine, point, threshold),
+            _refused(self._unsuspected, point, threshold) if self.source == CALLS else None,
+            self._frauds.sample.share(self._frauds.replay(point, threshold).accepted),
+            self._unsuspected.sample.mean(callers.digits, point.min_digits, point.max_digits),
+            len(self._changed(point)),
+            not lacks,
+            [*lacks, *self._cautions(int(callers.unsure.sum()))],
+        )
+
+    def changes(self, point: OperatingPoint, limit: int = 50) -> list[Change]:
+        """The newest calls that would have gone another way."""
+        changes = [replace(self.calls[index], would_be=to) for index, to in self._changed(point)[:limit]]
+        names = self.names(change.account for change in changes)
+        return [replace(change, account=names[change.account]) for change in changes if change.account in names]
+
+    def _changed(self, point: OperatingPoint) -> list[tuple[int, Decision]]:
+        if not self.calls:
+            return []
+        now = self.attempts.replay(point, self.threshold(point))
+        return [
+            (int(i), Decision.ACCEPT if now.accepted[i] else Decision.UNSURE if now.unsure[i] else Decision.REJECT)
+            for i in np.flatnonzero((now.accepted != self._were_accepted) | now.unsure)
+        ]
+
+    def _lacks(self, point: OperatingPoint) -> Iterator[str]:
+        pairs, needed = self.impostors.sample.independent, math.ceil(_FEWEST_ERRORS / point.false_accept_rate)
+        if self.account_count < _FEWEST_CUSTOMERS:
+            yield (
+                f"Too little data to judge false rejects: it takes genuine calls on at least {_FEWEST_CUSTOMERS} "
+                f"accounts, and there are calls on {self.account_count}."
+            )
+        if pairs < needed:
+            yield (
+                f"Too little data to confirm {100 * point.false_accept_rate:.3g}% false accepts: it takes about "
+                f"{needed:,} pairs of a caller and another's account, and these trials are worth {pairs:,.0f}."
+            )
+
+    def _cautions(self, unsure: int) -> Iterator[str]:
+        if self.source == CALLS:
+            unmarked = len(self._unmarked.scores)
+            yield (
+                "Accepted calls alone understate false rejects: a customer who was turned away counts only once the "
+                "call is marked as genuine. "
+                + (f"{unmarked:,} refused call(s) in this sample are unmarked, so " if unmarked else "At any setting ")
+                + "the true rate lies between false rejects and the share turned away."
+            )
+            yield (
+                "False accepts come from scoring callers against other accounts, of either sex. Impostors of the "
+                "holder's sex get in up to twice as often, and one person with two accounts looks like an impostor."
+            )
+        if unsure:
+            yield (
+                f"{unsure:,} attempt(s) would have been asked for more digits than they gave. They count as turned "
+                "away, though some would pass; the low end of the interval assumes that all do."
+            )
+
+
+def _refused(attempts: Attempts, point: OperatingPoint, threshold: float) -> Figure | None:
+    replay = attempts.replay(point, threshold)
+    at_most, at_least = (attempts.sample.share(hits) for hits in (~replay.accepted, ~replay.accepted & ~replay.unsure))
+    return at_most and at_least and replace(at_most, low=min(at_most.low, at_least.low))
