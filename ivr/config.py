@@ -1,6 +1,8 @@
 """The configuration file. Each table is a dataclass, whose fields give the settings' names, types and defaults."""
 
 import difflib
+import os
+import re
 import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -31,6 +33,22 @@ class StoreSettings(Rules):
         super().__post_init__()
         if self.url and not _is_postgres(self.url):
             raise InputError('url must be like "postgresql://USER:PASSWORD@HOST/DATABASE"')
+
+    @property
+    def plain_text_hosts(self) -> list[str]:
+        """Those that libpq may reach without TLS. What the URL leaves out, it takes from the environment."""
+        if not self.url:
+            return []
+        url = make_url(self.url)
+
+        def values(name: str, in_url: str | None = None) -> list[str]:
+            given = url.normalized_query.get(name) or [in_url or os.environ.get(f"PG{name.upper()}", "")]
+            return [value for value in ",".join(given).split(",") if value]
+
+        if values("sslmode") in (["require"], ["verify-ca"], ["verify-full"]):
+            return []
+        hosts = values("hostaddr") or values("host", url.host)
+        return [re.sub(r"^([^:]+):\d+$", r"\1", host) for host in hosts if not host.startswith(("/", "@"))]
 
     @property
     def address(self) -> URL:
@@ -65,6 +83,12 @@ class Config:
                 self.server.check_trust_is_stated(ami.host, "AMI would be plain text: set tls = true in [ami]")
         if not self.http.certificate:
             self.server.check_trust_is_stated(self.http.host, "HTTP would be plain text: set certificate in [http]")
+        for host in self.store.plain_text_hosts:
+            if not self.server.trusts(host):
+                raise InputError(
+                    f"the database at {host} is beyond loopback, and could be reached in plain text: end url in [store] "
+                    "with ?sslmode=verify-full, or give an address within [server] trusted_networks"
+                )
         if len({ami.address for ami in self.ami}) < len(self.ami):
             raise InputError("two [[ami]] tables have the same host and port")
 

@@ -74,6 +74,9 @@ def test_a_file_saved_on_windows_reads_the_same(read):
         ('[http]\ncertificate = "a.pem"', "both certificate and private_key"),
         ('[server]\nadvertised = ["a:1)),System(x"]', "HOST:PORT"),
         ('[store]\nurl = "mysql://a"', "url must be like"),
+        ('[store]\nurl = "postgresql://db.example/d?sslmode=prefer"', "db.example is beyond loopback"),
+        ('[store]\nurl = "postgresql:///d?host=localhost:1&host=10.0.0.2:1"', "10.0.0.2 is beyond loopback"),
+        ('[server]\ntrusted_networks = ["10.1.0.0/16"]\n[store]\nurl = "postgresql://10.2.0.1/d"', "sslmode"),
         ('[store]\nurl = "postgresql://a:b@c:port/d"', "url must be like"),
         ('[server]\nhost = "127.0.0.1:9092"', "without a port"),
         ('[server]\ntrusted_networks = ["10.0.0.300/8"]', "trusted_networks"),
@@ -104,3 +107,10 @@ def test_no_password_shows_when_settings_are_printed(read):
 def test_only_loopback_and_named_networks_are_trusted(read):
     server = read('[server]\ntrusted_networks = ["192.0.2.0/24"]').server
     assert [server.trusts(host) for host in ("::1", "192.0.2.9", "198.51.100.1", "")] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "url", ["db.example/d?sslmode=verify-full", "10.1.0.7/d", "/d?host=/run/postgresql", "[::1]/d"]
+)
+def test_postgresql_may_be_reached_by_tls_or_on_a_trusted_network(read, url):
+    assert read(f'[server]\ntrusted_networks = ["10.1.0.0/16"]\n[store]\nurl = "postgresql://{url}"').store.url
