@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import ssl
 import sys
 import urllib.error
@@ -13,7 +14,10 @@ from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from ivr.config import read_config
 from ivr.network import AmiSettings
+from ivr.setup import open_store
+from ivr.store import Role
 from verifier.errors import InputError
 
 Table = Mapping[str, Any]
@@ -36,8 +40,9 @@ class Served:
     port: int
     url: str
 
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, token: str) -> None:
         self.process = process
+        self.token = token
         self.log: list[dict[str, Any]] = []
         self.tls: ssl.SSLContext | None = None
         self.reading = asyncio.create_task(self._read_log())
@@ -55,6 +60,8 @@ class Served:
     async def started(self) -> None:
         entry = await self.logged("answering calls")
         self.port, self.url = int(entry["address"].rpartition(":")[2]), entry["http"]
+        with suppress(OSError):  # a certificate that `tls` does not yet trust
+            await self.get("/health")  # so that it knows the token even if its database goes away
 
     async def get(self, path: str) -> tuple[int, str]:
         return await asyncio.to_thread(self._get, path)
@@ -73,7 +80,8 @@ class Served:
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
         )
         try:
-            response = direct.open(self.url + path, timeout=30)
+            headers = {"Authorization": f"Bearer {self.token}"}
+            response = direct.open(urllib.request.Request(self.url + path, headers=headers), timeout=30)
         except urllib.error.HTTPError as error:
             response = error
         with response:
@@ -86,9 +94,12 @@ class Served:
 
 @asynccontextmanager
 async def served(config: Path, *options: str, prefix: Sequence[str] = ()) -> AsyncIterator[Served]:
-    """`prefix` is a command that runs the rest, such as taskset."""
+    """For a scratch installation, since it leaves a token there. `prefix` runs the command, as taskset does."""
     command = [*prefix, sys.executable, "-m", "dopline", "serve", "--config", str(config), *options]
-    server = Served(await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE, limit=1 << 20))
+    with open_store(read_config(config)) as store:
+        token = store.tokens.issue(f"simulator-{secrets.token_hex(4)}", Role.ADMINISTRATOR)
+    process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE, limit=1 << 20)
+    server = Served(process, token)
     try:
         yield server
     finally:

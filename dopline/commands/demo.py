@@ -1,7 +1,13 @@
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sim.names import LINE_NAMES
+
+if TYPE_CHECKING:
+    from sim.demo import Demo
 
 _SPEED = 100
 _TITLES = {
@@ -22,33 +28,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for the calls after the enrolment (default: landline)",
     )
     add("--real-time", action="store_true", help="do not speed the clock up")
+    add("--console", action="store_true", help="then leave the console open on these calls, until Ctrl-C")
 
 
 def run(args: argparse.Namespace) -> int:
+    import asyncio
+
     from threadpoolctl import threadpool_limits
 
-    from ivr.results import Result
+    from ivr.config import read_config
+    from ivr.setup import open_store
     from sim.cast import Cast
-    from sim.demo import demo_calls
+    from sim.demo import Demo
     from sim.lines import LINES
+    from sim.scratch_server import scratch_installation
     from sim.speakers import SYNTHETIC_WORDS, read_speakers
-    from sim.transcript import describe_call
-    from verifier.audio import from_pcm, write_audio
     from verifier.engine import Verifier
 
     cast = Cast(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
     args.output.mkdir(parents=True, exist_ok=True)
+    with scratch_installation() as config:
+        with threadpool_limits(1), open_store(read_config(config), actor="demo") as store:
+            demo = Demo(cast, Verifier.load(), store)
+            failed = _show_calls(demo, args)
+            if not args.console:
+                print("\nAdd --console to see these calls in the operator's console.")
+                return int(failed)
+            demo.add_the_others()
+        asyncio.run(_keep_console_open(config))
+    return 1  # the server ended by itself
+
+
+def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
+    """True if one failed."""
+    from ivr.results import Result
+    from sim.transcript import describe_call
+    from verifier.audio import from_pcm, write_audio
+
     callers = f"recordings from {args.words}" if args.words else "synthetic voices (text-to-speech), not people"
     pace = "in real time" if args.real_time else "faster than real time"
     print(f"Three calls to a real Dopline server over AudioSocket, {pace}.\nThe callers are {callers}.")
     print("Scores above zero favour the account's holder, and those below favour an impostor.", flush=True)
     failed = False
-    with threadpool_limits(1):
-        calls = demo_calls(cast, Verifier.load(), 1 if args.real_time else _SPEED)
-        for number, (name, speaker, caller) in enumerate(calls, 1):
-            path = args.output / f"{number}-{name}.wav"
-            write_audio(path, from_pcm(b"".join(caller.recording or [])))
-            print(f"\n{number}. {_TITLES[name].format(speaker.name, args.line)}")
-            print(*describe_call(caller), f"  Saved as {path}", sep="\n", flush=True)
-            failed |= caller.outcome is None or caller.outcome.result is Result.ERROR
-    return int(failed)
+    for number, (name, speaker, caller) in enumerate(demo.calls(1 if args.real_time else _SPEED), 1):
+        path = args.output / f"{number}-{name}.wav"
+        write_audio(path, from_pcm(b"".join(caller.recording or [])))
+        print(f"\n{number}. {_TITLES[name].format(speaker.name, args.line)}")
+        print(*describe_call(caller), f"  Saved as {path}", sep="\n", flush=True)
+        failed |= caller.outcome is None or caller.outcome.result is Result.ERROR
+    return failed
+
+
+async def _keep_console_open(config: Path) -> None:
+    from sim.scratch_server import scratch_server
+
+    async with scratch_server(config) as (server, invitation):
+        print(f"\n{invitation}\nThe other speakers have an account and a call there too.")
+        print("Ctrl-C closes it, and deletes its store.", flush=True)
+        await server.process.wait()

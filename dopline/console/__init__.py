@@ -1,0 +1,1 @@
+"""The operator's console: pages over the logic that the commands share."""

@@ -1,0 +1,57 @@
+"""The test-call page, and the socket that it and `dopline phone` ring."""
+
+import asyncio
+
+from fastapi import APIRouter, Response, WebSocket
+
+from dopline.console.visit import Admin
+from ivr.jobs import JobRunner
+from ivr.results import CallRequest
+from ivr.service import Service
+from ivr.softphone.exchange import Exchange
+from ivr.softphone.messages import PATH
+from ivr.telephony.job_pool import JobPool
+from prompts.catalogue import PromptSet
+
+router = APIRouter()
+
+
+class Softphones:
+    """Their calls stay in the HTTP process, so they take nothing from the workers that carry real ones."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._exchange: Exchange | None = None
+        self._opening = asyncio.Lock()
+
+    @property
+    def live(self) -> list[CallRequest]:
+        return [*self._exchange.live.values()] if self._exchange else []
+
+    async def answer(self, socket: WebSocket) -> None:
+        async with self._opening:
+            self._exchange = self._exchange or await asyncio.to_thread(self._open)
+        store = self._service.store.acting_as(socket.state.actor)
+
+        async def admit(request: CallRequest) -> None:
+            detail = f"{request.purpose}{', vouched for' if request.vouched else ''}"
+            await asyncio.to_thread(store.audit.note, "test-call", None, request.call_id, detail)
+
+        await socket.accept()
+        await self._exchange.answer(socket, admit)
+
+    def _open(self) -> Exchange:
+        service = self._service
+        jobs = JobPool(JobRunner(service.verifier(), service.store))
+        return Exchange(jobs.start, service.config.call, PromptSet.load(service.config.prompts.folder))
+
+
+@router.get("/phone")
+def phone_page(visit: Admin, account: str = "") -> Response:
+    policies = visit.store.policies.all(visit.service.config.call.operating_point)
+    return visit.page("phone.html", policies=policies, account=account, line=PATH)
+
+
+@router.websocket(PATH)
+async def line(socket: WebSocket) -> None:
+    await socket.app.state.softphones.answer(socket)

@@ -1,0 +1,49 @@
+"""Named policies, and their history."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+
+from dopline.console.visit import Admin, Field, Viewer
+from ivr.store import Policy
+from verifier.decision import OperatingPoint
+
+router = APIRouter()
+Count = Annotated[int, Form()]
+
+
+def point_of(percent: float, min_digits: int, max_digits: int) -> OperatingPoint:
+    """Operators give the false-accept rate in per cent."""
+    return OperatingPoint(round(percent / 100, 12), min_digits, max_digits)
+
+
+@router.get("/policies")
+def policies_page(visit: Viewer) -> Response:
+    policies = visit.store.policies
+    listed = policies.all(visit.service.config.call.operating_point)
+    return visit.page("policies.html", policies=listed, history=policies.history())
+
+
+@router.post("/policies/apply")
+def apply(
+    visit: Admin,
+    name: Field,
+    percent: Annotated[float, Form()],
+    min_digits: Count,
+    max_digits: Count,
+    shadow: Annotated[bool, Form()] = False,
+) -> Response:
+    visit.store.policies.apply(Policy(name.strip(), point_of(percent, min_digits, max_digits), shadow))
+    return visit.done(f"Applied the policy “{name.strip()}”. It takes effect from the next call.")
+
+
+@router.post("/policies/remove")
+def remove(visit: Admin, name: Field) -> Response:
+    visit.store.policies.remove(name)
+    return visit.done(f"Removed the policy “{name}”.", "/policies")
+
+
+@router.post("/policies/undo")
+def undo(visit: Admin, change: Count) -> Response:
+    undone = visit.store.policies.undo(change)
+    return visit.done(f"Undid the last change to “{undone.name}”.", "" if undone.after else "/policies")

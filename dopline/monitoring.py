@@ -1,0 +1,57 @@
+"""Health, readiness and metrics. Without a token or a login, the first two give a status and nothing more."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from dopline.console.gate import bearer, cookie_name
+from ivr.health import PATIENCE
+from ivr.service import Service
+from ivr.store import Store, StoreError
+
+
+class _Watchers:
+    """Who may see the figures. They matter most when the database is away, so whoever last passed then still does."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._passed: set[bytes] = set()
+
+    async def include(self, request: Request) -> bool:
+        store, token = self._store, bearer(request)
+        if not (secret := token or request.cookies.get(cookie_name(request))):
+            return False
+        digest = hashlib.sha256(secret.encode()).digest()
+        with suppress(StoreError, TimeoutError):
+            finding = asyncio.to_thread(lambda: bool((store.tokens if token else store.logins).find(secret)))
+            is_valid = await asyncio.wait_for(finding, PATIENCE)
+            (self._passed.add if is_valid else self._passed.discard)(digest)
+        return digest in self._passed
+
+
+def monitoring_routes(service: Service) -> APIRouter:
+    router, watchers, fleet = APIRouter(), _Watchers(service.store), service.fleet
+
+    @router.get("/health")
+    async def health(request: Request) -> dict[str, object]:
+        if not await watchers.include(request):
+            return {}
+        return {"workers": len(fleet.reports), "calls": len(fleet.live_calls), "pbxs": list(fleet.pbxs.values())}
+
+    @router.get("/ready")
+    async def ready(request: Request) -> Response:
+        may_know_why, obstacles = await watchers.include(request), service.obstacles()
+        why = {"obstacles": obstacles} if may_know_why else {}
+        return JSONResponse({"ready": not obstacles, **why}, 503 if obstacles else 200)
+
+    @router.get("/metrics")
+    async def metrics(request: Request) -> Response:
+        if not await watchers.include(request):
+            return PlainTextResponse("This needs a token.\n", 401, {"WWW-Authenticate": "Bearer"})
+        return Response(service.metrics.as_text(), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,50 @@
+"""A real `dopline serve` with no PBX, on an installation that is deleted afterwards."""
+
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ivr.config import CONFIG_NAME, read_config
+from ivr.network import AmiSettings
+from ivr.setup import open_store, set_up
+from ivr.store import Role
+from ivr.store.users import new_password
+from sim.served import Served, served, write_config
+from sim.stand_in_ami import StandInAmi
+
+_USER = "admin"
+_NO_LOCKS = dict.fromkeys(("max_failures", "failures_per_hour"), 1_000_000_000)
+
+
+@contextmanager
+def scratch_installation() -> Iterator[Path]:
+    """Gives its configuration's path. It holds voices, so a closed terminal or a `kill` deletes it too."""
+
+    def interrupt(*_: object) -> None:
+        signal.raise_signal(signal.SIGINT)
+
+    earlier = {number: signal.signal(number, interrupt) for number in (signal.SIGTERM, signal.SIGHUP)}
+    try:
+        with TemporaryDirectory(prefix="dopline-") as folder:
+            set_up(config := write_config(Path(folder, CONFIG_NAME), [AmiSettings(secret="unused")]))
+            yield config
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@asynccontextmanager
+async def scratch_server(config: Path) -> AsyncIterator[tuple[Served, str]]:
+    """Gives the server, and a line that tells how to log in to its console."""
+    with open_store(read_config(config)) as store:
+        store.users.add(_USER, Role.ADMINISTRATOR, password := new_password())
+    pbx = StandInAmi()
+    await pbx.start()
+    try:
+        async with served(write_config(config, [pbx.settings], store=_NO_LOCKS)) as server:
+            await server.started()
+            yield server, f"The console is at {server.url} (log in as {_USER}, with the password {password})."
+    finally:
+        await pbx.stop()
