@@ -29,10 +29,12 @@ class Actions:
 
 
 def run_on_store(args: argparse.Namespace) -> int:
+    """The action finds the configuration in `args.settings`."""
     from ivr.config import read_config
     from ivr.setup import open_store
 
-    with open_store(read_config(args.config)) as store:
+    args.settings = read_config(args.config)
+    with open_store(args.settings) as store:
         return show(args.action(store, args), args)
 
 

@@ -86,8 +86,8 @@ class Config:
         for host in self.store.plain_text_hosts:
             if not self.server.trusts(host):
                 raise InputError(
-                    f"the database at {host} is beyond loopback, and could be reached in plain text: end url in [store] "
-                    "with ?sslmode=verify-full, or give an address within [server] trusted_networks"
+                    f"the database at {host} is beyond loopback, and could be reached in plain text: end url in "
+                    "[store] with ?sslmode=verify-full, or give an address within [server] trusted_networks"
                 )
         if len({ami.address for ami in self.ami}) < len(self.ami):
             raise InputError("two [[ami]] tables have the same host and port")

@@ -44,16 +44,11 @@ class Service:
         self.fleet = Fleet(Orders(config, log_format), listener, workers)
         self.capacity = workers * config.server.max_calls
         self._store_watch = StoreWatch(store, config.store)
-        self.metrics = Metrics(self.fleet, self.capacity, lambda: not self.store_problem)
+        self.metrics = Metrics(self.fleet, self.capacity, lambda: not self._store_watch.problem)
         self.fleet.on_tally = self.metrics.add
         self.tuner = Tuner(store, self.verifier)
         self._verifier: Verifier | None = None
         self._loading = threading.Lock()
-
-    @property
-    def store_problem(self) -> str:
-        """Empty while the store can be used."""
-        return self._store_watch.problem
 
     def verifier(self) -> Verifier:
         """Blocks. It is loaded on first use, since a server that only answers calls never needs one here."""
@@ -71,7 +66,7 @@ class Service:
             "no worker is running": not any(report.can_score for report in fleet.reports.values()),
             "no PBX is connected": Health.CONNECTED not in fleet.pbxs.values(),
             "full": 0 < len(fleet.reports) * self.config.server.max_calls <= len(fleet.live_calls),
-            self.store_problem: bool(self.store_problem),
+            self._store_watch.problem: bool(self._store_watch.problem),
         }
         return [obstacle for obstacle, is_there in found.items() if is_there]
 

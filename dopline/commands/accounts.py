@@ -20,9 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("code", _code, "issue a one-time enrolment code, creating the account if it is new", "account").add_argument(
         "--hours", type=float, help="how long it lasts (default: 24)"
     )
-    add("list", _list, "list every account")
+    add("list", _list, "list every account").add_argument(
+        "--standing", choices=("open", "locked", "not-enrolled"), help="only these"
+    )
+    add("concerns", _concerns, "list the accounts that are often rejected or easily imitated")
     add("show", _show, "show an account, its consent, its recent calls and its audit trail", "account")
     add("unlock", _unlock, "lift an account's lock and clear its failures", "account")
+    add("policy", _policy, "give an account a policy of its own; `default` takes it away", "account", "name")
     add("revert", _revert, "drop what adaptation has learnt, and go back to the enrolment", "account")
     add("export", _export, "write all that is kept about an account to a ZIP file", "account", "file")
     add("erase", _erase, "destroy an account, its voice and its calls, for good", "account").add_argument(
@@ -43,9 +47,28 @@ def _code(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
-    accounts = [vars(account) for account in store.accounts.all()]
-    columns = ("name", "standing", "failures", "enrolled_at", "verified_at", "code_expires_at")
-    return accounts, table(accounts, columns) or "No accounts yet. `dopline accounts code ACCOUNT` makes one."
+    accounts = [vars(account) for account in store.accounts.all() if args.standing in (None, account.standing)]
+    columns = ("name", "standing", "failures", "enrolled_at", "verified_at", "code_expires_at", "policy")
+    none = (
+        f"No account is {args.standing}."
+        if args.standing
+        else "No accounts yet. `dopline accounts code ACCOUNT` makes one."
+    )
+    return accounts, table(accounts, columns) or none
+
+
+def _concerns(store: Store, args: argparse.Namespace) -> Report:
+    from ivr.tuning import Tuner
+
+    tuner = Tuner(store, lambda: store.local_model.apply(args.settings.verifier.load()))
+    tuner.refresh()
+    concerns = [vars(concern) for concern in tuner.known_concerns()]
+    return concerns, table(concerns, ("account", "kind", "text")) or "No account stands out."
+
+
+def _policy(store: Store, args: argparse.Namespace) -> Report:
+    store.policies.assign(args.account, args.name)
+    return {"account": args.account, "policy": args.name}, f"Account {args.account} follows policy {args.name}."
 
 
 def _show(store: Store, args: argparse.Namespace) -> Report:

@@ -5,21 +5,30 @@ from typing import TYPE_CHECKING
 
 from dopline.actions import Actions, Report, cell, facts, run_on_store, save_privately, table
 from dopline.options import between
+from ivr.results import Reason, Result, explain
 
 if TYPE_CHECKING:
     from ivr.store import Store
 
 run = run_on_store
+_LABELS = ("genuine", "fraud")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = Actions(parser).add
     listing = add("list", _list, "list the newest calls")
+    listing.add_argument("--account", default="")
+    listing.add_argument("--result", default="", choices=[each.value for each in Result])
+    listing.add_argument("--reason", default="", choices=[each.value for each in Reason], metavar="REASON")
+    listing.add_argument("--label", default="", choices=_LABELS)
     listing.add_argument("--flagged", action="store_true", help="only replays, and voices on the watchlist")
     listing.add_argument("--limit", type=between(1, 10_000), default=50, metavar="N", help="(default: 50)")
+    add("summary", _summary, "count recent calls by result, and the accounts").add_argument(
+        "--hours", type=between(1, 720), default=24, metavar="N", help="(default: 24)"
+    )
     add("show", _show, "show a call, digit by digit", "call")
     add("mark", _mark, "label a call; fraud puts its voice on the watchlist", "call").add_argument(
-        "label", choices=("genuine", "fraud")
+        "label", choices=_LABELS
     )
     add("audio", _audio, "write the caller's answers to a WAV file, if audio is kept", "call", "file")
 
@@ -28,17 +37,23 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
     from ivr.export import describe_call
     from ivr.store import CallFilter
 
-    calls = [
-        describe_call(call) for call in store.browse.calls(CallFilter(flagged=args.flagged), limit=args.limit).items
-    ]
-    columns = ("ended_at", "call_id", "account", "purpose", "result", "reason", "score", "flag", "label")
+    wanted = CallFilter(args.account, args.result, args.reason, args.label, args.flagged)
+    calls = [describe_call(call) for call in store.browse.calls(wanted, limit=args.limit).items]
+    columns = ("ended_at", "call_id", "account", "purpose", "result", "reason", "score", "policy", "flag", "label")
     return [{name: call[name] for name in columns} for call in calls], table(calls, columns) or "No calls."
+
+
+def _summary(store: Store, args: argparse.Namespace) -> Report:
+    overview = store.browse.overview(args.hours)
+    calls = {f"calls in {args.hours} h": sum(overview.results.values()), **overview.results}
+    return vars(overview), f"{facts(calls)}\n\n{facts(vars(overview))}"
 
 
 def _show(store: Store, args: argparse.Namespace) -> Report:
     from ivr.export import describe_call
 
     call = describe_call(store.calls.get(args.call))
+    call["explanation"] = explain(call["reason"])
     turns = [
         {"level": None, "signal_to_noise": None, **turn, **(turn["quality"] or {})}
         | {"scores": " ".join(cell(word.get("score")) for word in turn["words"])}

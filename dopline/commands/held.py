@@ -32,10 +32,9 @@ def _audio(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _approve(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.config import read_config
     from ivr.screening import approve_enrolment
 
-    approve_enrolment(read_config(args.config).verifier.load(), store, args.account, args.id)
+    approve_enrolment(args.settings.verifier.load(), store, args.account, args.id)
     return {"account": args.account, "enrolled": True}, f"Enrolled account {args.account}."
 
 

@@ -2,14 +2,10 @@ import argparse
 from pathlib import Path
 
 from dopline.options import add_config
-from ivr.config import CONFIG_NAME
-from ivr.setup import ASTERISK_FOLDER, MANAGER, SUBROUTINES, set_up
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", type=Path, metavar="FOLDER", help=f"short for --config FOLDER/{CONFIG_NAME}"
-    )
+    parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="short for --config FOLDER/dopline.toml")
     add_config(parser)
     parser.epilog = (
         "Run it again after changing [server] or [ami]: it rewrites the subroutines and the manager user, "
@@ -18,6 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ivr.config import CONFIG_NAME
+    from ivr.setup import ASTERISK_FOLDER, MANAGER, SUBROUTINES, set_up
+
     config = args.folder / CONFIG_NAME if args.folder else args.config
     for file in set_up(config):
         print(f"{'wrote' if file.written else 'kept '} {file.path.absolute()}")

@@ -4,8 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from dopline.options import add_channel, add_config, add_json
-from verifier.answer import Take
-from verifier.audio import read_audio
 
 NOT_ACCEPTED = 1
 
@@ -27,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
+    from verifier.answer import Take
+    from verifier.audio import read_audio
     from verifier.free_speech import FreeSpeech
 
     with Installation(args.config) as installation:

@@ -18,9 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.config import read_config
 
-    model_id = read_config(args.config).verifier.load().model_id
+    model_id = args.settings.verifier.load().model_id
     entries = [{**vars(entry), "active": entry.model_id == model_id} for entry in store.watchlist.all()]
     return entries, table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
 

@@ -41,6 +41,11 @@ class Accounts:
             rows = connection.execute(select(accounts)).mappings().all()
             return sorted(self.describe(connection, rows), key=lambda account: account.name)
 
+    def create(self, account: str) -> None:
+        """Unless it exists."""
+        with self._database.writing() as connection:
+            self._database.find_or_create(connection, account)
+
     def erase(self, account: str) -> None:
         """Destroys the account's key and everything sealed under it. Its audit trail stays."""
         with self._database.writing() as connection:

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
@@ -32,9 +33,8 @@ class Policy:
         if not _NAME.fullmatch(self.name):
             raise InputError('a policy\'s name is 1 to 32 small letters, digits, "-" and "_", such as "transfer"')
 
-    @property
-    def terms(self) -> dict[str, float]:
-        return {**asdict(self.point), "shadow": self.shadow}
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, **asdict(self.point), "shadow": self.shadow}
 
     def __str__(self) -> str:
         point, mode = self.point, ", shadow" if self.shadow else ""
@@ -50,6 +50,9 @@ class PolicyChange:
     before: Policy | None  # None if there was none; the default was then the configuration's
     after: Policy | None
     can_undo: bool = True
+
+    def describe(self) -> dict[str, Any]:
+        return {name: value.describe() if isinstance(value, Policy) else value for name, value in vars(self).items()}
 
 
 class Policies:
@@ -140,11 +143,10 @@ class Policies:
 def _changes(connection: Connection, limit: int | None = None, only_newest: bool = False) -> list[PolicyChange]:
     is_newest = policy_changes.c.id.in_(select(func.max(policy_changes.c.id)).group_by(policy_changes.c.name))
     query = select(policy_changes, is_newest).order_by(policy_changes.c.id.desc()).limit(limit)
+    rows = connection.execute(query.where(is_newest) if only_newest else query)
     return [
-        PolicyChange(number, as_datetime(at), actor, name, *(t and _read(name, t) for t in (old, new)), bool(newest))
-        for number, at, actor, name, old, new, newest in connection.execute(
-            query.where(is_newest) if only_newest else query
-        )
+        PolicyChange(number, as_datetime(at), actor, name, old and _read(name, old), new and _read(name, new), newest)
+        for number, at, actor, name, old, new, newest in rows
     ]
 
 
@@ -154,7 +156,7 @@ def _stored(connection: Connection, name: str) -> Policy | None:
 
 
 def _written(policy: Policy | None) -> str | None:
-    return None if policy is None else json.dumps(policy.terms)
+    return None if policy is None else json.dumps({**asdict(policy.point), "shadow": policy.shadow})
 
 
 def _read(name: str, written: str) -> Policy:

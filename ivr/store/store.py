@@ -45,13 +45,16 @@ class Store:
         create: bool = True,
     ) -> None:
         self._assemble(Database(url, key, rules or Rules(), actor, clock, create))
+        self._acting: dict[str, Self] = {}
 
     def acting_as(self, actor: str) -> Self:
-        """The same store and connections, with another name in the audit trail."""
-        other, database = copy.copy(self), copy.copy(self.database)
-        database.actor = actor
-        other._assemble(database)
-        return other
+        """The same store and connections, with another name in the audit trail. Each is kept, with its caches."""
+        if actor not in self._acting:
+            other, database = copy.copy(self), copy.copy(self.database)
+            database.actor = actor
+            other._assemble(database)
+            self._acting[actor] = other
+        return self._acting[actor]
 
     def _assemble(self, database: Database) -> None:
         self.database = database

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from ivr.store.calls import Calls
 from ivr.store.database import Database, as_datetime
+from ivr.store.errors import NotFound
 from ivr.store.schema import calls, watchlist
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import Verifier
@@ -53,7 +54,7 @@ class Watchlist:
         with self._database.writing() as connection:
             removal = delete(watchlist).where(watchlist.c.call_id == call_id).returning(watchlist.c.account_id)
             if not call_id.isprintable() or (account_id := connection.scalar(removal)) is None:
-                raise InputError(f"call {call_id!r} is not on the watchlist")
+                raise NotFound(f"call {call_id!r} is not on the watchlist")
             self._database.audit(connection, "unwatched", account_id, call_id)
 
     def all(self) -> list[Watched]:

@@ -29,6 +29,11 @@ class CrossScores:
     account_ids: list[str]  # by the number that `impostors` gives each
 
 
+def study_own_calls(store: Store, verifier: Verifier) -> Study:
+    calls = sample_calls(store, verifier)
+    return study_calls(store, verifier, calls, cross_score(store, verifier, calls).impostors)
+
+
 def sample_calls(store: Store, verifier: Verifier) -> list[SampledCall]:
     """Those that this model scored, newest first."""
     sampled = [each for label, limit in _MOST_CALLS.items() for each in store.samples.calls(label, limit)]

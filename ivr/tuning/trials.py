@@ -1,7 +1,7 @@
 """Scored attempts as arrays, so that they can be decided again at any operating point in a moment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
@@ -42,7 +42,7 @@ class Attempts:
     weights: Floats
 
     def where(self, chosen: Flags) -> Self:
-        return type(self)(*(array[chosen] for array in (self.paths, self.known_digits, self.accounts, self.weights)))
+        return type(self)(**{each.name: getattr(self, each.name)[chosen] for each in fields(self)})
 
     @property
     def scores(self) -> Floats:

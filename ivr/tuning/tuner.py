@@ -53,6 +53,9 @@ class Tuner:
     def concerns(self) -> list[Concern]:
         """The worst of each kind first. It waits no longer than `latest`."""
         self._catch_up()
+        return self.known_concerns()
+
+    def known_concerns(self) -> list[Concern]:
         concerns = self._concerns
         names = self._store.samples.names(concern.account for concern in concerns)
         return [replace(each, account=names[each.account]) for each in concerns if each.account in names]

@@ -1,0 +1,108 @@
+"""Who may call the API, and how much they may send. Nothing of a request's body is read without a token."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request, Security
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ivr.service import Service
+from ivr.store import Role, Store, StoreError, Token
+
+LARGEST_UPLOAD, LARGEST_REQUEST = 16 << 20, 64 << 10
+MOST_UPLOADS = 32  # at once
+STORE_IS_AWAY = "the store cannot be used; see the server's log"
+_IN_OPENAPI = HTTPBearer(auto_error=False, scheme_name="token", description="From `dopline tokens issue NAME`.")
+
+
+def bearer_token(store: Store, request: HTTPConnection) -> Token | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return store.tokens.find(secret.strip()) if scheme.lower() == "bearer" else None
+
+
+def failure(status: int, cause: str, **more: Any) -> JSONResponse:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status)
+    return JSONResponse({"error": cause, **more}, status, headers)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, store: Store) -> None:
+        self._app, self._store = app, store
+        self._uploads = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        request, is_upload = Request(scope), scope["method"] == "PUT"
+        limit = LARGEST_UPLOAD if is_upload else LARGEST_REQUEST
+        if refusal := await self._refusal(request, limit, is_upload):
+            return await refusal(scope, receive, send)
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, _too_large(limit))
+            return message
+
+        async def send_uncached(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+            await send(message)
+
+        self._uploads += is_upload
+        try:
+            return await self._app(scope, receive_within_limit, send_uncached)
+        finally:
+            self._uploads -= is_upload
+
+    async def _refusal(self, request: Request, limit: int, is_upload: bool) -> JSONResponse | None:
+        try:
+            request.state.token = await run_in_threadpool(bearer_token, self._store, request)
+        except StoreError:
+            return failure(503, STORE_IS_AWAY)
+        if request.state.token is None:
+            return failure(401, "send `Authorization: Bearer TOKEN`, with a token from `dopline tokens issue`")
+        if int(request.headers.get("content-length", 0)) > limit:
+            return failure(413, _too_large(limit))
+        if is_upload and self._uploads >= MOST_UPLOADS:
+            return failure(429, f"{MOST_UPLOADS} uploads are in progress, which is the limit; send it again")
+        return None
+
+
+def _too_large(limit: int) -> str:
+    return f"the request is larger than the limit of {limit >> 10:,} KiB"
+
+
+def require_role(request: Request, *roles: Role) -> None:
+    """An administrator may do everything."""
+    allowed = dict.fromkeys([*roles, Role.ADMINISTRATOR])
+    if request.state.token.role not in allowed:
+        raise HTTPException(403, f"this needs a token with the role {' or '.join(allowed)}")
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def _store_for(*roles: Role) -> Callable[..., Any]:
+    async def store(request: Request, service: Server, _: Annotated[object, Security(_IN_OPENAPI)]) -> Store:
+        require_role(request, *roles)
+        return service.store.acting_as(f"token {request.state.token.name}")
+
+    return store
+
+
+Server = Annotated[Service, Depends(_service)]
+AnyStore = Annotated[Store, Depends(_store_for(Role.VIEWER, Role.APPLICATION))]
+ViewersStore = Annotated[Store, Depends(_store_for(Role.VIEWER))]
+ApplicationsStore = Annotated[Store, Depends(_store_for(Role.APPLICATION))]
+AdministratorsStore = Annotated[Store, Depends(_store_for())]
