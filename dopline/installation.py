@@ -32,6 +32,10 @@ class Installation:
     def verifier(self) -> Verifier:
         return self.store.local_model.apply(self._configured_verifier)
 
+    @verifier.setter
+    def verifier(self, loaded: Verifier) -> None:
+        self._configured_verifier = loaded
+
     @cached_property
     def _configured_verifier(self) -> Verifier:
         return self.config.verifier.load()

@@ -1,13 +1,17 @@
+from __future__ import annotations
+
 import argparse
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dopline.options import add_channel, add_config, add_json
-from verifier.answer import Take
-from verifier.audio import SAMPLE_RATE, read_audio
 from verifier.errors import InputError
-from verifier.tables import Row, parse_digits, read_table
+
+if TYPE_CHECKING:
+    from verifier.answer import Take
+    from verifier.tables import Row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
+    from verifier.audio import SAMPLE_RATE
 
     with Installation(args.config) as installation:
         takes = list(_read_takes(args, installation.verifier.takes_free_speech))
@@ -47,7 +52,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
+    from verifier.answer import Take
+    from verifier.audio import read_audio
     from verifier.free_speech import FreeSpeech
+    from verifier.tables import parse_digits
 
     if len(args.files) == 1 and args.files[0].suffix.lower() == ".csv" and not args.digits:
         if args.channel is not None:
@@ -68,6 +76,8 @@ def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
 
 
 def _listed_rows(table: Path, account: str, columns: list[str]) -> list[Row]:
+    from verifier.tables import read_table
+
     rows = read_table(table, columns)
     if owner := next((column for column in ("account", "speaker") if column in rows[0].cells), None):
         rows = [row for row in rows if row.text(owner) == account]
