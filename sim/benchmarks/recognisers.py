@@ -39,6 +39,7 @@ def unprompted(recogniser: Recogniser) -> Transcribe:
 
 
 def pocketsphinx() -> Transcribe:
+    # With its default of 0.65 for a word's probability, it hears many extra digits.
     decoder = _peer("pocketsphinx").Decoder(lm=None, loglevel="FATAL", wip=1e-4, bestpath=False)
     decoder.add_jsgf_string("digits", f"#JSGF V1.0; grammar digits; public <s> = ({' | '.join(_ENGLISH)})+;")
     decoder.activate_search("digits")
@@ -56,6 +57,7 @@ def whisper() -> Transcribe:
     transformers = _peer("transformers")
     _peer("torch").set_num_threads(1)
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     processor = transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny")
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
 

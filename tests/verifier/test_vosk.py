@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from dopline.cli import main
+from sim.speakers import SYNTHETIC_WORDS, read_speakers
 from tests.korean import NUMERALS, STAND_INS, VOICES, korean_verifier, say, vosk_folder, write_words
+from verifier.answer import Take
 from verifier.audio import SAMPLE_RATE, write_audio
 from verifier.errors import InputError
 from verifier.settings import VerifierSettings
@@ -21,7 +23,7 @@ def korean():
     return korean_verifier(NUMERALS)
 
 
-def spoken(digits, voice="ko", speed=150):
+def spoken(digits, voice="ko+f3", speed=150):
     return np.concatenate([say(STAND_INS[int(digit)], voice, speed) for digit in digits])
 
 
@@ -74,9 +76,16 @@ def test_with_no_result_the_caller_is_asked_again(korean):
 
 
 def test_threads_share_one_model():
-    verifier, prompts = korean_verifier(STAND_INS), ["12", "34", "56", "78"] * 2
+    verifier, prompts = korean_verifier(STAND_INS), list("01235678")
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(lambda digits: verifier.hear(spoken(digits), digits).heard, prompts)) == prompts
+
+
+def test_an_enrolment_that_vosk_mishears_is_aligned_by_the_built_in_recogniser(korean, verifier):
+    takes = read_speakers(SYNTHETIC_WORDS)[0].enrol[:10]
+    english = Take(np.concatenate([take.samples for take in takes]), "".join(take.digits for take in takes))
+    assert korean.hear(english.samples, english.digits).check != "match"
+    assert korean.enrol([english]).to_bytes() == verifier.enrol([english]).to_bytes()
 
 
 def test_a_word_that_the_model_lacks_is_named_at_start_up():
@@ -112,16 +121,17 @@ def test_a_bad_word_list_is_refused(tmp_path, words):
 
 def test_score(tmp_path):
     woman, man = VOICES.values()
-    write_audio(tmp_path / "enrol.wav", spoken("0123456789" * 2, woman, 145))
-    write_audio(tmp_path / "own.wav", spoken("271845", woman))
-    write_audio(tmp_path / "other.wav", spoken("271845", man))
-    columns, trials = ["account", "path", "digits"], [("own", "271845"), ("other", "271845"), ("own", "271846")]
-    write_table(tmp_path / "e.csv", columns, [["a", "enrol.wav", "0123456789" * 2]])
+    for digit in "0123456789":
+        write_audio(tmp_path / f"{digit}.wav", spoken(digit, woman, 145))
+    write_audio(tmp_path / "own.wav", spoken("271830", woman))
+    write_audio(tmp_path / "other.wav", spoken("271830", man))
+    columns, trials = ["account", "path", "digits"], [("own", "271830"), ("other", "271830"), ("own", "271839")]
+    write_table(tmp_path / "e.csv", columns, [["a", f"{digit}.wav", digit] for digit in "0123456789" * 3])
     write_table(tmp_path / "t.csv", columns, [["a", f"{name}.wav", digits] for name, digits in trials])
     files = [str(tmp_path / name) for name in ("e.csv", "t.csv", "s.csv")]
     assert main(["score", *files[:2], "-o", files[2], *options()]) == 0
     own, other, wrong = read_table(tmp_path / "s.csv", ["score"])
-    assert [row.get("heard") for row in (own, other, wrong)] == ["2 7 1 8 4 5"] * 3
+    assert [row.get("heard") for row in (own, other, wrong)] == ["2 7 1 8 3 0"] * 3
     assert (own.get("decision"), wrong.get("decision")) == ("accept", "wrong-digits")
     assert other.number("score") < own.number("score") - 5
 

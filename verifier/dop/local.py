@@ -10,7 +10,7 @@ from verifier.derived import Arrays, Voiceprint
 from verifier.dop.background import Floats
 from verifier.dop.cohort import Cohort, quantised
 from verifier.dop.streams import IN_STREAM
-from verifier.dop.system import RELEVANCE, _fused
+from verifier.dop.system import RELEVANCE, fused
 from verifier.engine import Verifier
 from verifier.system import System
 
@@ -39,7 +39,7 @@ class LocalCohort:
     def leads(self, statistics: Arrays) -> Floats:
         """How much better each voice suits an attempt than the nearest training voices do."""
         sums = statistics["sums"].astype(np.float32) * (statistics["weights"] @ IN_STREAM.T)
-        return np.asarray(_fused(*self._cohort.compare(statistics["damped_counts"], sums)) - statistics["handicap"])
+        return np.asarray(fused(*self._cohort.compare(statistics["damped_counts"], sums)) - statistics["handicap"])
 
     def handicap(self, leads: Floats, among: Mask) -> Floats:
         """`leads` is (..., voices)."""

@@ -62,7 +62,7 @@ class Dop:
         trust = 1 / np.sqrt(squares.sum(axis=1) / (WIDTH * (counts + 0.3)) + 0.2)
         lengths = np.sqrt(np.square(trust) / (counts + 1) @ squares) + _TINY
         weights = (damping * trust)[:, None] / lengths
-        rivals = _fused(*self._cohort.compare(np.asarray(counts, np.float32), heard.sums * (weights @ IN_STREAM.T)))
+        rivals = fused(*self._cohort.compare(np.asarray(counts, np.float32), heard.sums * (weights @ IN_STREAM.T)))
         shares = heard.counts / (heard.counts + 1)
         distance = np.square(heard.sums).mean(axis=1) @ (1 - shares) / (shares.sum() + _TINY)
         return {
@@ -79,7 +79,7 @@ class Dop:
         gains = ((offsets * statistics["sums"].astype(np.float32)) @ IN_STREAM * statistics["weights"]).sum(axis=0)
         sizes = np.square(offsets) @ IN_STREAM
         distance = (counts @ sizes).sum() / (WIDTH * counts.sum() + _TINY)
-        score = _fused(gains, statistics["damped_counts"] @ sizes)
+        score = fused(gains, statistics["damped_counts"] @ sizes)
         return float(score - statistics["handicap"] - _cost(distance / _NEAR_VOICEPRINT))
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Floats]:
@@ -100,7 +100,7 @@ def average(copies: Sequence[Statistics]) -> Statistics:
     return Statistics(np.mean([c.counts for c in copies], axis=0), np.mean([c.sums for c in copies], axis=0))
 
 
-def _fused(gains: Floats, sizes: Floats) -> Floats:
+def fused(gains: Floats, sizes: Floats) -> Floats:
     """Summed over frames, DOP is gain − size / 2. A line scales the gain, so each stream's is taken as a cosine."""
     return np.asarray(gains / (np.sqrt(sizes) + _TINY) @ _STREAM_WEIGHTS)
 
