@@ -1,10 +1,11 @@
 """Accounts as an operator sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, RowMapping, delete, select
+from sqlalchemy import Connection, delete, select
 
 from ivr.store.attempts import Standing, standing_of
 from ivr.store.connection import empty_journal
@@ -55,7 +56,7 @@ class Accounts:
         if not empty_journal(self._database.engine):
             raise StoreError("erased, but the journal keeps a copy until another program stops reading the database")
 
-    def describe(self, connection: Connection, rows: Sequence[RowMapping]) -> list[Account]:
+    def describe(self, connection: Connection, rows: Sequence[Mapping[Any, Any]]) -> list[Account]:
         usable = select(codes.c.account_id, codes.c.expires_at).where(
             codes.c.guesses_left > 0, codes.c.expires_at > self._database.now()
         )

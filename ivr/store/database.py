@@ -1,13 +1,13 @@
 """What the parts of the store share: transactions, the accounts' keys and the audit trail."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, RowMapping, bindparam, func, insert, select, update
+from sqlalchemy import URL, Connection, bindparam, func, insert, select, update
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -44,7 +44,7 @@ def as_datetime_or_none(timestamp: float | None) -> datetime | None:
 class Owner:
     """An account's row, with its key unwrapped."""
 
-    row: RowMapping
+    row: Mapping[Any, Any]
     key: Key
 
     @property
@@ -122,7 +122,7 @@ class Database:
         with self.writing(**snapshot) as connection:
             yield connection
 
-    def owner(self, row: RowMapping) -> Owner:
+    def owner(self, row: Mapping[Any, Any]) -> Owner:
         return Owner(row, self._key.unwrap(row["wrapped_key"], "account key", row["id"], row["name_digest"]))
 
     def find(self, connection: Connection, name: str, lock: bool = False) -> Owner | None:
@@ -145,21 +145,23 @@ class Database:
             return owner
         # If the installation's key has been rotated since this process started, nothing may be wrapped by the old one.
         self._open_lookup_key(connection)
-        account_id, digest, key = secrets.token_hex(16), self.digest("name", name), Key()
-        creation = insert(accounts).values(
-            id=account_id,
-            name_digest=digest,
-            wrapped_key=self._key.wrap(key, "account key", account_id, digest),
-            sealed_name=key.seal(name.encode(), "name", account_id),
-            created_at=self.now(),
-            used_at=self.now(),
-            voice_revision=0,
-            failures=0,
-        )
         # Another server may create it first.
         with suppress(IntegrityError), connection.begin_nested():
-            connection.execute(creation)
+            connection.execute(insert(accounts), self.new_account(name, Key()))
         return self.require(connection, name, lock=True)
+
+    def new_account(self, name: str, key: Key) -> dict[str, Any]:
+        account_id, digest = secrets.token_hex(16), self.digest("name", name)
+        return {
+            "id": account_id,
+            "name_digest": digest,
+            "wrapped_key": self._key.wrap(key, "account key", account_id, digest),
+            "sealed_name": key.seal(name.encode(), "name", account_id),
+            "created_at": self.now(),
+            "used_at": self.now(),
+            "voice_revision": 0,
+            "failures": 0,
+        }
 
     def digest(self, *parts: str) -> str:
         return self._lookup_key.digest(*parts)
