@@ -47,6 +47,11 @@ class RunJob:
 
 
 @dataclass(frozen=True)
+class SpeechEnded:
+    """For observers: the caller has been quiet for long enough to have finished."""
+
+
+@dataclass(frozen=True)
 class Heard:
     """For observers: how a turn ended."""
 
@@ -78,4 +83,4 @@ class Finish:
     outcome: Outcome
 
 
-Action = Play | StopPlaying | RunJob | Heard | Scored | Decided | Finish
+Action = Play | StopPlaying | RunJob | SpeechEnded | Heard | Scored | Decided | Finish

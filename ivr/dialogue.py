@@ -1,10 +1,11 @@
 """Asking a caller for keys, and for spoken digits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from ivr.actions import Heard, Question, StopPlaying
+from ivr.actions import Heard, Question, SpeechEnded, StopPlaying
 from ivr.call_record import Turn
 from ivr.conversation import END_KEY, LONGEST_NUMBER, OPERATOR_KEY, REPEAT_KEY, CallEnded, Conversation, Step
+from ivr.events import Event
 from ivr.jobs import Hear
 from ivr.results import Reason, Result
 from ivr.settings import CallSettings
@@ -21,6 +22,16 @@ class Dialogue(Conversation):
     def __init__(self, settings: CallSettings, prompts: PromptSet) -> None:
         super().__init__(settings, prompts)
         self.turns: list[Turn] = []
+        self._early: tuple[int, Answer | None] | None = (
+            None  # a pause, by its `speech_end`, and what it held
+        )
+        self._end_is_noted = False
+
+    def receive(self, event: Event, now: Seconds) -> None:
+        super().receive(event, now)
+        # The script may be waiting for a job, and observers must not be told late.
+        if self._early and self._endpointer.speech_has_ended(now):
+            self._note_end()
 
     def ask_number(self, names: Sequence[str], asks: Question) -> Step[str]:
         """Keys up to # or a pause. Empty if there were none, or too many."""
@@ -45,8 +56,12 @@ class Dialogue(Conversation):
             raise CallEnded(Result.OPERATOR, Reason.CALLER_ASKED)
         return key if key in choices else ""
 
-    def ask_digits(self, digits: str) -> Step[Answer | None]:
-        """What the caller said, from the start of the prompt on. None if they made no sound."""
+    def ask_digits(self, digits: str, look_ahead: Callable[[Answer], Step[None]] | None = None) -> Step[Answer | None]:
+        """What the caller said, from the start of the prompt on. None if they made no sound.
+
+        A single digit is heard at the first pause, and given to `look_ahead`, while the wait for a further sound goes
+        on. If one comes, that answer is dropped.
+        """
         self._start_prompt(digits, Question.DIGITS)
         listener = self._endpointer
         listener.open(self.now)
@@ -56,6 +71,7 @@ class Dialogue(Conversation):
             if self._wants_repeat():
                 self.play(digits, Question.DIGITS)
                 listener.open(self.now)
+                self._early, self._end_is_noted = None, False
                 answer, deadline = None, self._prompt_ends_at + self.settings.answer_timeout
             cap = self._prompt_ends_at + self.settings.answer_timeout + _TIME_PER_DIGIT * (len(digits) + 1)
             if not listener.has_new_speech:
@@ -63,7 +79,7 @@ class Dialogue(Conversation):
                     break
             elif self.now > cap or (self.now >= self._prompt_ends_at and listener.speech_has_ended(self.now)):
                 too_long = self.now > cap
-                latest = yield from self.run(self._hearing(digits))
+                latest = yield from self._hear_to_the_end(digits)
                 if not latest.words:
                     listener.forget_judged()
                     answer = answer or latest
@@ -75,12 +91,38 @@ class Dialogue(Conversation):
                     break
                 pause_ends = self.now + _PAUSE_IN_ANSWER
                 deadline = pause_ends if answer and answer.words else max(deadline, pause_ends)
+            elif len(digits) == 1 and self.now >= self._prompt_ends_at and listener.speech_has_paused(self.now):
+                yield from self._hear_early(digits, look_ahead)
             yield from self._wait()
         listener.close()
         heard, check = (answer.heard, answer.check) if answer else ("", Check.NO_SPEECH)
         self.turns.append(Turn(digits, answer, self.now - self.started_at))
         self.actions.append(Heard(digits, heard, check))
         return answer
+
+    def _hear_early(self, digits: str, look_ahead: Callable[[Answer], Step[None]] | None) -> Step[None]:
+        pause = self._endpointer.speech_end
+        if self._early and self._early[0] == pause:
+            return
+        self._early, self._end_is_noted = (pause, None), False
+        answer = yield from self.run(self._hearing(digits))
+        self._early = pause, answer
+        if look_ahead and Turn(digits, answer).matched:
+            yield from look_ahead(answer)
+
+    def _hear_to_the_end(self, digits: str) -> Step[Answer]:
+        self._note_end()
+        self._endpointer.mark_judged()
+        pause, answer = self._early or (0, None)
+        self._early, self._end_is_noted = None, False
+        if answer and pause == self._endpointer.speech_end:
+            return answer
+        return (yield from self.run(self._hearing(digits)))
+
+    def _note_end(self) -> None:
+        if not self._end_is_noted:
+            self._end_is_noted = True
+            self.actions.append(SpeechEnded())
 
     def _hearing(self, digits: str) -> Hear:
         pcm, speech = self._endpointer.cut(self.now)

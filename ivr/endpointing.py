@@ -75,20 +75,34 @@ class Endpointer:
     def has_new_speech(self) -> bool:
         return self._speech_end > self._judged_end
 
+    @property
+    def speech_end(self) -> int:
+        """Moves on whenever the caller makes another sound."""
+        return self._speech_end
+
+    def speech_has_paused(self, now: Seconds) -> bool:
+        """For long enough that `cut` has its whole margin."""
+        return self._is_quiet_for(MARGIN, now)
+
     def speech_has_ended(self, now: Seconds) -> bool:
-        quiet_frames = len(self._turn or b"") // FRAME_BYTES - self._speech_end
-        return quiet_frames >= END_SILENCE / FRAME or now - self._speech_at > END_SILENCE + _CLOCK_GRACE
+        return self._is_quiet_for(END_SILENCE, now)
 
     def cut(self, now: Seconds) -> tuple[bytes, slice]:
         """The turn's audio so far, and the samples in it that hold speech, with margins."""
         self._fill_gap(now)
-        self._judged_end = self._speech_end
         first, last = max(0, (self._speech_start or 0) - _MARGIN_FRAMES), self._speech_end + _MARGIN_FRAMES
         return bytes(self._turn or b""), slice(first * FRAME_BYTES // 2, last * FRAME_BYTES // 2)
 
+    def mark_judged(self) -> None:
+        self._judged_end = self._speech_end
+
     def forget_judged(self) -> None:
-        """What was cut last was not the caller's answer, so leave it out of the next cut."""
+        """What was judged last was not the caller's answer, so leave it out of the next cut."""
         self._speech_start = self._judged_end + _MARGIN_FRAMES if self.has_new_speech else None
+
+    def _is_quiet_for(self, length: Seconds, now: Seconds) -> bool:
+        quiet_frames = len(self._turn or b"") // FRAME_BYTES - self._speech_end
+        return quiet_frames >= length / FRAME or now - self._speech_at > END_SILENCE + _CLOCK_GRACE
 
     def _fill_gap(self, now: Seconds, arriving: int = 0) -> None:
         if self._turn is None or now - self._audio_at <= LONGEST_JITTER:

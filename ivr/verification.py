@@ -6,6 +6,7 @@ asked for more digits just when an impostor would be. Only the dialplan is told 
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 
 from ivr.actions import Scored
@@ -43,6 +44,15 @@ def under(policy: Policy, result: Result) -> Result:
     return Result.SHADOW if policy.shadow and is_verdict else result
 
 
+@dataclass(frozen=True)
+class _Foreseen:
+    """What follows from an answer, worked out before it is known to be the caller's whole turn."""
+
+    answer: Answer
+    verdict: Verdict
+    screening: Screening | None
+
+
 @dataclass
 class Verification:
     dialogue: Dialogue
@@ -54,6 +64,7 @@ class Verification:
     verdict: Verdict | None = None
     screening: Screening | None = None
     _last_digit: str = ""
+    _foreseen: _Foreseen | None = None
 
     @property
     def digits(self) -> int:
@@ -71,7 +82,7 @@ class Verification:
         return under(attempt.policy, result), reason
 
     def _judge(self, account: str, attempt: Attempt) -> Step[tuple[Result, Reason]]:
-        result, reason = yield from self._ask_until_sure(attempt.voice, attempt.policy.point)
+        result, reason = yield from self._ask_until_sure(account, attempt.voice, attempt.policy.point)
         yield from self.screen(account)
         if result is Result.NO_INPUT:
             return result, reason
@@ -88,12 +99,13 @@ class Verification:
         if self.answers and self.screening is None:
             self.screening = yield from self.dialogue.run(Screen(account, tuple(self.answers), self.verdict))
 
-    def _ask_until_sure(self, voice: Voice | None, point: OperatingPoint) -> Step[tuple[Result, Reason]]:
+    def _ask_until_sure(self, account: str, voice: Voice | None, point: OperatingPoint) -> Step[tuple[Result, Reason]]:
         dialogue, settings = self.dialogue, self.dialogue.settings
         failed_turns, said_wrong, asked_for_more = 0, False, False
+        look_ahead = partial(self._look_ahead, account, voice, point) if voice else None
         while True:
             goal = point.min_digits if self.digits < point.min_digits else point.max_digits
-            answer = yield from dialogue.ask_digits(self._draw(goal - self.digits))
+            answer = yield from dialogue.ask_digits(self._draw(goal - self.digits), look_ahead)
             if answer is None or not dialogue.turns[-1].matched:
                 silent = answer is None or answer.check is Check.NO_SPEECH
                 failed_turns += 1
@@ -103,6 +115,7 @@ class Verification:
                 yield from dialogue.say("not-heard" if silent else "misheard")
                 continue
             self.answers.append(answer)
+            self.screening = None
             if self.digits < point.min_digits:
                 continue
             if voice:
@@ -118,10 +131,25 @@ class Verification:
                 asked_for_more = True
                 yield from dialogue.say("more")
 
-    def _decide(self, voice: Voice, point: OperatingPoint) -> Step[Decision]:
+    def _look_ahead(self, account: str, voice: Voice, point: OperatingPoint, answer: Answer) -> Step[None]:
+        if self.digits + len(answer.words) >= point.min_digits:
+            answers, screening = (*self.answers, answer), None
+            verdict = yield from self.dialogue.run(self._scoring(voice, point, answers))
+            if verdict.decision is not Decision.UNSURE:
+                screening = yield from self.dialogue.run(Screen(account, answers, verdict))
+            self._foreseen = _Foreseen(answer, verdict, screening)
+
+    def _scoring(self, voice: Voice, point: OperatingPoint, answers: tuple[Answer, ...]) -> Score:
         earlier = (self.verdict.digit_scores, self.verdict.looks) if self.verdict else ((), ())
-        self.verdict = None
-        verdict = self.verdict = yield from self.dialogue.run(Score(voice, tuple(self.answers), point, *earlier))
+        return Score(voice, answers, point, *earlier)
+
+    def _decide(self, voice: Voice, point: OperatingPoint) -> Step[Decision]:
+        if self._foreseen and self._foreseen.answer is self.answers[-1]:
+            verdict, self.screening = self._foreseen.verdict, self._foreseen.screening
+        else:
+            scoring, self.verdict = self._scoring(voice, point, tuple(self.answers)), None
+            verdict = yield from self.dialogue.run(scoring)
+        self.verdict = verdict
         if not math.isfinite(verdict.score):
             return Decision.REJECT
         if voice is not self.voice:

@@ -12,9 +12,8 @@ from random import Random
 
 import numpy as np
 
-from ivr.actions import Action, Decided, Finish, Heard, Play, Question, RunJob, StopPlaying
+from ivr.actions import Action, Decided, Finish, Heard, Play, Question, RunJob, SpeechEnded, StopPlaying
 from ivr.enrolment import AGREE_KEY
-from ivr.jobs import Hear
 from ivr.playout import FRAME, FRAME_BYTES, SILENCE
 from ivr.results import CallRequest, Outcome
 from sim.lines import Echo
@@ -67,9 +66,9 @@ class Caller:
 
     def observe(self, action: Action) -> None:
         """Quick, and safe to call from the server's thread: answers are prepared in `exchange`."""
-        if isinstance(action, RunJob):
-            if isinstance(action.job, Hear):
-                self._speech_ended_at = time.perf_counter()
+        if isinstance(action, SpeechEnded):
+            self._speech_ended_at = time.perf_counter()
+        if isinstance(action, RunJob | SpeechEnded):
             return
         if isinstance(action, Heard):
             self._last_turn_matched = action.check is Check.MATCH

@@ -37,7 +37,8 @@ class StandInAmi:
             + b"CallerIDName: "
             + caller_name
             + f"\r\nUserEvent: {EVENT}\r\nCallId: {request.call_id}\r\nPurpose: {request.purpose}\r\n"
-            f"Vouched: {'yes' if request.vouched else 'no'}\r\nAccount: {quote(request.account)}\r\n\r\n".encode()
+            f"Vouched: {'yes' if request.vouched else 'no'}\r\nAccount: {quote(request.account)}\r\n"
+            f"Policy: {quote(request.policy)}\r\n\r\n".encode()
         )
 
     def broadcast(self, data: bytes) -> None:

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
-from ivr.actions import Action, Decided, Finish, Heard, RunJob
+from ivr.actions import Action, Decided, Finish, Heard, RunJob, SpeechEnded
 from ivr.events import Event, Tick
-from ivr.jobs import Hear
 from ivr.results import Outcome
 from ivr.session import Session
 from ivr.telephony.job_pool import JobEnd, StartJob
@@ -75,10 +74,10 @@ class Driver:
             self._line.playout.apply(action)
             self._observe(action)
             if isinstance(action, RunJob):
-                if isinstance(action.job, Hear):
-                    self._speech_ended_at = self._now
                 self._job = self._start_job(action.job)
                 self._job.add_done_callback(self._job_ended)
+            elif isinstance(action, SpeechEnded):
+                self._speech_ended_at = self._now
             elif isinstance(action, Heard):
                 self._last_turn_matched = action.check is Check.MATCH
             elif isinstance(action, Decided):

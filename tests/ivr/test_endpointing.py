@@ -25,6 +25,7 @@ def find_speech(samples, sizes=(320,), endpointer=None):
         endpointer.feed(piece, now)
         if endpointer.has_new_speech and endpointer.speech_has_ended(now):
             _, speech = endpointer.cut(now)
+            endpointer.mark_judged()
             return tuple(endpointer.opened_at + sample / SAMPLE_RATE for sample in (speech.start, speech.stop))
     return None
 

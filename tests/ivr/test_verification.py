@@ -4,10 +4,12 @@ from random import Random
 
 import pytest
 
-from ivr.actions import Decided, Finish, Play, RunJob, StopPlaying
-from ivr.attempt import Adapt, BeginAttempt, Score, Screening, Succeed
+from ivr.actions import Decided, Finish, Heard, Play, RunJob, Scored, SpeechEnded, StopPlaying
+from ivr.attempt import Adapt, BeginAttempt, Score, Screen, Screening, Succeed
 from ivr.call_record import RecordCall
-from ivr.events import HungUp, JobDone, Tick
+from ivr.events import Audio, HungUp, JobDone, Tick
+from ivr.jobs import Hear
+from ivr.playout import FRAME, SILENCE
 from ivr.results import CallRequest, Outcome
 from ivr.settings import CallSettings
 from ivr.store import Standing
@@ -214,3 +216,30 @@ def test_star_repeats_the_same_digit_a_few_times_at_no_cost():
     call.press("*" * 9 + "5#")
     assert call.asked() == call.asked()[:1] * 4
     assert call.answer_every_prompt() == VERIFIED
+
+
+def at_the_sixth_pause(**script):
+    call = ScriptedCall(**script)
+    for count in range(1, 7):
+        call.wait_for_digits(count)
+        call.wait(1)
+        call.speak()
+    while not call.jobs(Screen):
+        call.now += FRAME
+        call.send(Audio(SILENCE))
+    return call
+
+
+def test_the_verdict_is_ready_before_the_last_digit_is_known_to_have_ended():
+    call = at_the_sixth_pause()
+    assert len(call.of(SpeechEnded)) == len(call.of(Heard)) == 5 and not call.of(Scored)
+    assert call.ending() == ("verified", "voice-matched")
+    assert [len(call.jobs(job)) for job in (Hear, Score, Screen)] == [6, 1, 1]
+
+
+def test_a_verdict_worked_out_early_is_dropped_if_the_caller_goes_on():
+    call = at_the_sixth_pause(settings=CallSettings(retries=0))
+    call.script["Hear"] = lambda job: answer(job.prompt + "3", Check.WRONG)
+    call.speak()
+    assert call.ending() == ("rejected", "wrong-digits")
+    assert len(call.jobs(Screen)[-1].answers) == 5 and call.outcome.score is None
