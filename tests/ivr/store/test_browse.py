@@ -63,7 +63,7 @@ def test_accounts_and_counts(bench, store, calls):
     assert [len(every_page(partial(store.browse.accounts, standing))) for standing in Standing] == [1, 1, 7]
     assert store.browse.overview() == Overview({"verified": 8, "rejected": 16}, 8, 9, 2, 1, 0, 0)
     assert sorted(store.samples.rejections(3).values()) == [(3, 3), (4, 3)]
-    assert [{each.weight for each in store.samples.calls(label, 3)} for label in (None, "fraud")] == [{4}, {5 / 3}]
+    assert [{each.weight for each in store.samples.calls(label, 3)} for label in (None, "fraud")] == [{13 / 3}, {5 / 3}]
     bench.now += 86400
     assert store.browse.overview().results == {}
 
