@@ -22,9 +22,7 @@ class Dialogue(Conversation):
     def __init__(self, settings: CallSettings, prompts: PromptSet) -> None:
         super().__init__(settings, prompts)
         self.turns: list[Turn] = []
-        self._early: tuple[int, Answer | None] | None = (
-            None  # a pause, by its `speech_end`, and what it held
-        )
+        self._early: tuple[int, Answer | None] | None = None  # a pause, by its `speech_end`, and what it held
         self._end_is_noted = False
 
     def receive(self, event: Event, now: Seconds) -> None:
@@ -79,7 +77,7 @@ class Dialogue(Conversation):
                     break
             elif self.now > cap or (self.now >= self._prompt_ends_at and listener.speech_has_ended(self.now)):
                 too_long = self.now > cap
-                latest = yield from self._hear_to_the_end(digits)
+                latest = yield from self._hear_to_the_end(digits, look_ahead is not None)
                 if not latest.words:
                     listener.forget_judged()
                     answer = answer or latest
@@ -105,29 +103,29 @@ class Dialogue(Conversation):
         if self._early and self._early[0] == pause:
             return
         self._early, self._end_is_noted = (pause, None), False
-        answer = yield from self.run(self._hearing(digits))
+        answer = yield from self.run(self._hearing(digits, look_ahead is not None))
         self._early = pause, answer
         if look_ahead and Turn(digits, answer).matched:
             yield from look_ahead(answer)
 
-    def _hear_to_the_end(self, digits: str) -> Step[Answer]:
+    def _hear_to_the_end(self, digits: str, may_decide: bool) -> Step[Answer]:
         self._note_end()
         self._endpointer.mark_judged()
         pause, answer = self._early or (0, None)
         self._early, self._end_is_noted = None, False
         if answer and pause == self._endpointer.speech_end:
             return answer
-        return (yield from self.run(self._hearing(digits)))
+        return (yield from self.run(self._hearing(digits, may_decide)))
 
     def _note_end(self) -> None:
         if not self._end_is_noted:
             self._end_is_noted = True
             self.actions.append(SpeechEnded())
 
-    def _hearing(self, digits: str) -> Hear:
+    def _hearing(self, digits: str, may_decide: bool) -> Hear:
         pcm, speech = self._endpointer.cut(self.now)
         played = tuple((start - self._endpointer.opened_at, prompt) for start, prompt in self._played)
-        return Hear(digits, pcm, speech, played)
+        return Hear(digits, pcm, speech, played, may_decide)
 
     def _next_key(self) -> Step[str]:
         while not self._keys:

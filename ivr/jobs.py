@@ -44,6 +44,7 @@ class Hear:
     pcm: bytes
     speech: slice
     played: tuple[tuple[Seconds, bytes], ...]  # recent prompts, timed from the first sample of `pcm`
+    may_decide: bool = False  # whether a verdict could be waiting on this
 
     def run(self, verifier: Verifier, store: Store) -> Answer:
         heard = from_pcm(self.pcm)

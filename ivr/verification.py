@@ -102,10 +102,12 @@ class Verification:
     def _ask_until_sure(self, account: str, voice: Voice | None, point: OperatingPoint) -> Step[tuple[Result, Reason]]:
         dialogue, settings = self.dialogue, self.dialogue.settings
         failed_turns, said_wrong, asked_for_more = 0, False, False
-        look_ahead = partial(self._look_ahead, account, voice, point) if voice else None
         while True:
             goal = point.min_digits if self.digits < point.min_digits else point.max_digits
-            answer = yield from dialogue.ask_digits(self._draw(goal - self.digits), look_ahead)
+            prompt = self._draw(goal - self.digits)
+            may_decide = self.digits + len(prompt) >= point.min_digits
+            look_ahead = partial(self._look_ahead, account, voice, point) if voice and may_decide else None
+            answer = yield from dialogue.ask_digits(prompt, look_ahead)
             if answer is None or not dialogue.turns[-1].matched:
                 silent = answer is None or answer.check is Check.NO_SPEECH
                 failed_turns += 1
@@ -132,12 +134,11 @@ class Verification:
                 yield from dialogue.say("more")
 
     def _look_ahead(self, account: str, voice: Voice, point: OperatingPoint, answer: Answer) -> Step[None]:
-        if self.digits + len(answer.words) >= point.min_digits:
-            answers, screening = (*self.answers, answer), None
-            verdict = yield from self.dialogue.run(self._scoring(voice, point, answers))
-            if verdict.decision is not Decision.UNSURE:
-                screening = yield from self.dialogue.run(Screen(account, answers, verdict))
-            self._foreseen = _Foreseen(answer, verdict, screening)
+        answers, screening = (*self.answers, answer), None
+        verdict = yield from self.dialogue.run(self._scoring(voice, point, answers))
+        if verdict.decision is not Decision.UNSURE:
+            screening = yield from self.dialogue.run(Screen(account, answers, verdict))
+        self._foreseen = _Foreseen(answer, verdict, screening)
 
     def _scoring(self, voice: Voice, point: OperatingPoint, answers: tuple[Answer, ...]) -> Score:
         earlier = (self.verdict.digit_scores, self.verdict.looks) if self.verdict else ((), ())

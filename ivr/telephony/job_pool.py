@@ -33,5 +33,5 @@ class JobPool:
         }
 
     def start(self, job: Job[Any]) -> JobEnd:
-        threads = self._own.get(type(job), self._others)
+        threads = self._others if isinstance(job, Hear) and job.may_decide else self._own.get(type(job), self._others)
         return asyncio.get_running_loop().run_in_executor(threads, self._runner.run, job)

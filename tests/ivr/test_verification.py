@@ -224,7 +224,8 @@ def at_the_sixth_pause(**script):
         call.wait_for_digits(count)
         call.wait(1)
         call.speak()
-    while not call.jobs(Screen):
+    screened = len(call.jobs(Screen))
+    while len(call.jobs(Screen)) == screened:
         call.now += FRAME
         call.send(Audio(SILENCE))
     return call
@@ -233,8 +234,9 @@ def at_the_sixth_pause(**script):
 def test_the_verdict_is_ready_before_the_last_digit_is_known_to_have_ended():
     call = at_the_sixth_pause()
     assert len(call.of(SpeechEnded)) == len(call.of(Heard)) == 5 and not call.of(Scored)
+    done = call.jobs(Hear | Score | Screen)
     assert call.ending() == ("verified", "voice-matched")
-    assert [len(call.jobs(job)) for job in (Hear, Score, Screen)] == [6, 1, 1]
+    assert len(call.jobs(Hear | Score | Screen)) == len(done)
 
 
 def test_a_verdict_worked_out_early_is_dropped_if_the_caller_goes_on():
