@@ -1,5 +1,6 @@
 """From a system's raw score to a log likelihood ratio, and from a false-accept rate to a threshold."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
@@ -10,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from verifier.decision import FEWEST_DIGITS, MOST_DIGITS, OperatingPoint
 
 LOOKS = range(FEWEST_DIGITS, MOST_DIGITS + 1)
+# A few training speakers may include no two who sound alike. But impostors reach a ratio r about e^r times less often
+# than holders land on it, so this share of holders puts a floor under the threshold.
+_HOLDERS_NEAR_THRESHOLD = 0.03
 
 
 def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
@@ -32,4 +36,5 @@ class Calibration:
 
     def threshold(self, point: OperatingPoint) -> float:
         mean, deviation = self.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
-        return float(mean - deviation * NormalDist().inv_cdf(point.false_accept_rate))
+        fitted = float(mean - deviation * NormalDist().inv_cdf(point.false_accept_rate))
+        return max(fitted, math.log(_HOLDERS_NEAR_THRESHOLD / point.false_accept_rate))
