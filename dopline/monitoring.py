@@ -8,7 +8,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from dopline.console.gate import bearer, cookie_name
+from dopline.api import bearer_token
+from dopline.console.gate import cookie_name
 from ivr.health import PATIENCE
 from ivr.service import Service
 from ivr.store import Store, StoreError
@@ -22,14 +23,14 @@ class _Watchers:
         self._passed: set[bytes] = set()
 
     async def include(self, request: Request) -> bool:
-        store, token = self._store, bearer(request)
-        if not (secret := token or request.cookies.get(cookie_name(request))):
+        header, cookie = request.headers.get("authorization", ""), request.cookies.get(cookie_name(request), "")
+        if not (header or cookie):
             return False
-        digest = hashlib.sha256(secret.encode()).digest()
+        digest = hashlib.sha256(repr((header, cookie)).encode()).digest()
         with suppress(StoreError, TimeoutError):
-            finding = asyncio.to_thread(lambda: bool((store.tokens if token else store.logins).find(secret)))
-            is_valid = await asyncio.wait_for(finding, PATIENCE)
-            (self._passed.add if is_valid else self._passed.discard)(digest)
+            finding = asyncio.to_thread(lambda: bearer_token(self._store, request) or self._store.logins.find(cookie))
+            found = await asyncio.wait_for(finding, PATIENCE)
+            (self._passed.add if found else self._passed.discard)(digest)
         return digest in self._passed
 
 

@@ -87,8 +87,5 @@ def export(visit: Admin, name: Field) -> Response:
 def erase(visit: Admin, name: Field, confirmation: Field = "") -> Response:
     if confirmation.strip() != name:
         raise InputError("nothing was erased: type the account's name exactly")
-    try:
-        visit.store.accounts.erase(name)
-    finally:
-        visit.service.tuner.forget(name)
+    visit.store.accounts.erase(name)
     return visit.done("The account, its voice and its calls are erased.", "/accounts")

@@ -1,6 +1,7 @@
 """Puts the console's routes on an application, and shows their errors."""
 
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -9,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from dopline.console import access, accounts, calls, login, phone, policies, review, tuning
-from dopline.console.formats import STATIC, load_templates
+from dopline.console.formats import STATIC, STATIC_URL, load_templates
 from dopline.console.gate import Gate
 from dopline.console.visit import Visit
 from ivr.service import Service
@@ -19,13 +20,20 @@ from verifier.errors import InputError
 ROUTERS = [pages.router for pages in (login, tuning, policies, calls, accounts, review, phone, access)]
 
 
+class _KeptFiles(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "private, max-age=31536000, immutable"
+        return response
+
+
 def mount_console(app: FastAPI, service: Service) -> None:
     app.state.service = service
     app.state.templates = load_templates()
     app.state.softphones = phone.Softphones(service)
     for router in ROUTERS:
         app.include_router(router)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    app.mount(STATIC_URL, _KeptFiles(directory=STATIC))
     app.add_middleware(Gate, store=service.store)
     for kind in (InputError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _show_error)

@@ -1,5 +1,6 @@
 """The templates, and how they write figures."""
 
+import zlib
 from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlencode
@@ -11,6 +12,8 @@ from markupsafe import Markup
 from ivr.results import explain
 
 STATIC = Path(__file__).parent / "static"
+# It changes with the files, so browsers may keep them.
+STATIC_URL = f"/static/{zlib.crc32(b''.join(path.read_bytes() for path in sorted(STATIC.iterdir()))):08x}"
 _NOTHING = "–"
 
 
@@ -27,14 +30,14 @@ def one_in(rate: float) -> str:
 
 
 def signed(score: float | None) -> str:
-    return _NOTHING if score is None else f"{score:+.1f}".replace("-", "−")
+    return _NOTHING if score is None else f"{score:+z.1f}".replace("-", "−")
 
 
 def when(time: datetime | None) -> str:
     """console.js turns it into the reader's own time."""
     if time is None:
         return _NOTHING
-    return Markup('<time datetime="{}">{}</time>').format(time.isoformat(), time.strftime("%d %b %Y, %H:%M UTC"))
+    return Markup('<time datetime="{}">{}</time>').format(time.isoformat(), time.strftime("%d %b %Y, %H:%M:%S UTC"))
 
 
 def words(name: str | None) -> str:
@@ -63,7 +66,7 @@ def load_templates() -> Environment:
         each.__name__: each for each in (plain_percent, percent, one_in, signed, when, words, counted, explain)
     }
     templates.filters["thousands"] = "{:,}".format
-    templates.globals["link"] = link
+    templates.globals |= {"link": link, "static": STATIC_URL}
     for name in templates.list_templates():  # so that no page is slow the first time
         templates.get_template(name)
     return templates

@@ -9,6 +9,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from dopline.api import bearer_token
+from dopline.api.app import PREFIX
 from ivr.softphone import messages
 from ivr.store import Role, Store, StoreError
 
@@ -16,7 +18,7 @@ LOGIN = "/login"
 UPLOAD = "/tuning/file"
 LARGEST_UPLOAD = 64 << 20
 _LARGEST_FORM = 64 << 10
-_API = "/api/v1/"
+_API = f"{PREFIX}/"
 _CHECK_FOR_THEMSELVES = ("/health", "/ready", "/metrics")
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src {}; img-src data:; connect-src 'self'; "
@@ -34,11 +36,6 @@ _HEADERS = {
 def cookie_name(connection: HTTPConnection, purpose: str = "login") -> str:
     """Browsers share cookies among a host's ports, and the demo may run beside a real server."""
     return "_".join(filter(None, ["dopline", purpose, "".join(filter(str.isalnum, _host(connection)))]))
-
-
-def bearer(connection: HTTPConnection) -> str:
-    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
-    return secret.strip() if scheme.lower() == "bearer" else ""
 
 
 class Gate:
@@ -84,10 +81,9 @@ class Gate:
         if socket.scope["path"] != messages.PATH:
             return False
         try:
-            if secret := bearer(socket):
-                token = self._store.tokens.find(secret)
-                socket.state.actor = token and f"token {token.name}"
-                return token is not None and token.role is Role.ADMINISTRATOR
+            if token := bearer_token(self._store, socket):
+                socket.state.actor = f"token {token.name}"
+                return token.role is Role.ADMINISTRATOR
             login = self._store.logins.find(socket.cookies.get(cookie_name(socket), ""))
         except StoreError:
             return False

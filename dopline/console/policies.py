@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response
 
 from dopline.console.visit import Admin, Field, Viewer
-from ivr.store import Policy
+from ivr.store import DEFAULT_POLICY, Policy
 from verifier.decision import OperatingPoint
 
 router = APIRouter()
@@ -46,4 +46,5 @@ def remove(visit: Admin, name: Field) -> Response:
 @router.post("/policies/undo")
 def undo(visit: Admin, change: Count) -> Response:
     undone = visit.store.policies.undo(change)
-    return visit.done(f"Undid the last change to “{undone.name}”.", "" if undone.after else "/policies")
+    is_gone = undone.after is None and undone.name != DEFAULT_POLICY
+    return visit.done(f"Undid the last change to “{undone.name}”.", "/policies" if is_gone else "")

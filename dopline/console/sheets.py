@@ -1,15 +1,13 @@
 """The console's lists as CSV files. Each export is written to the audit trail."""
 
-import codecs
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from ivr.export import describe_call
 from ivr.store import CallFilter, Page, Store
-from verifier.tables import write_table
+from verifier.tables import write_rows
 
 T = TypeVar("T")
 MOST_CALLS, MOST_ACCOUNTS = 10_000, 100_000
@@ -39,11 +37,9 @@ def _first(most: int, fetch: Callable[[str], Page[T]]) -> Iterator[T]:
 
 def _export(store: Store, name: str, columns: Sequence[str], rows: Iterator[Mapping[str, Any]]) -> bytes:
     store.audit.note("list-exported", detail=name)
-    with TemporaryDirectory(prefix="dopline-") as folder:
-        write_table(
-            path := Path(folder, name), columns, ([_cell(row.get(column)) for column in columns] for row in rows)
-        )
-        return codecs.BOM_UTF8 + path.read_bytes()  # without the mark, Excel misreads names beyond ASCII
+    text = io.StringIO(newline="")
+    write_rows(text, columns, ([_cell(row.get(column)) for column in columns] for row in rows))
+    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads names beyond ASCII
 
 
 def _cell(value: object) -> object:

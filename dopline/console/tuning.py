@@ -46,6 +46,7 @@ def tuning_page(visit: Viewer, policy: str = DEFAULT_POLICY, source: Source = "c
         loaded_at=loaded_at,
         largest_upload=LARGEST_UPLOAD >> 20,
         updating=tuner.updating,
+        problem=tuner.problem,
         study=study,
         picture=study and vars(study.picture()),
         view=study and _view(visit, study, chosen.point),

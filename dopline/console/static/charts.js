@@ -33,9 +33,7 @@ export function drawScores(svg, picture, marks, inForce) {
   const [low, high] = [Math.min(...scores) - 1, Math.max(...scores) + 1];
   const x = scale(low, high, left, right);
   const kinds = ["impostor", "unmarked", "genuine"].filter((kind) => picture[kind].some(Boolean));
-  // A handful of unmarked calls would tower over thousands of others, so they do not set the scale.
-  const tallest = Math.max(...picture.impostor, ...picture.genuine, 0) || 1;
-  const y = (share) => scale(0, 1.08 * tallest, bottom, top)(Math.min(share, tallest));
+  const tallest = 1.08 * Math.max(...picture.impostor, ...picture.genuine);
 
   const tick = [1, 2, 5, 10, 20, 50].find((size) => x(size) - x(0) > 44) ?? 100;
   for (let score = Math.ceil(low / tick) * tick; score <= high; score += tick) {
@@ -50,6 +48,8 @@ export function drawScores(svg, picture, marks, inForce) {
   add(svg, "rect", { class: "accepted", x: at, y: top, width: Math.max(0, right - at), height: bottom - top });
   for (const kind of kinds) {
     const shares = picture[kind];
+    // A handful of unmarked calls would tower over thousands of others, so they are kept low.
+    const y = scale(0, kind === "unmarked" ? 6 * Math.max(...shares) : tallest, bottom, top);
     const [first, last] = [shares.findIndex(Boolean), shares.findLastIndex(Boolean)];
     const steps = shares.slice(first, last + 1).map((share, bin) => `V${y(share)}H${x(edges[first + bin + 1])}`);
     add(svg, "path", { class: `area ${kind}`, d: `M${x(edges[first])} ${bottom}${steps.join("")}V${bottom}` });
@@ -81,7 +81,7 @@ export function drawDet(svg, picture, marks) {
   }
   add(svg, "path", { class: "grid", fill: "none", d: `M${left} ${top}V${bottom}H${right}` });
   add(svg, "text", { x: (left + right) / 2, y: bottom + 35 }, "Impostors let in");
-  add(svg, "text", { transform: `translate(11 ${(top + bottom) / 2}) rotate(-90)` }, "Genuine callers rejected");
+  add(svg, "text", { transform: `translate(11 ${(top + bottom) / 2}) rotate(-90)` }, "Customers rejected");
 
   const { falseAccepts: across, falseRejects: up } = marks;
   if (!picture.det.length || !across || !up) {

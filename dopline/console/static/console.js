@@ -3,19 +3,25 @@
 const REFRESH_MS = 2000;
 // Refreshing keeps a login alive, so it stops on a screen that nobody is using.
 const UNATTENDED_MS = 30 * 60 * 1000;
-const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const THIS_YEAR = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const OTHER_YEARS = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-function localise(part) {
+function finish(part) {
   for (const time of part.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
     time.title = time.textContent;
-    time.textContent = TIME.format(new Date(time.dateTime));
+    time.textContent = (date.getFullYear() === new Date().getFullYear() ? THIS_YEAR : OTHER_YEARS).format(date);
+  }
+  // For narrow screens, where some tables lose their headings.
+  for (const cell of part.querySelectorAll("tbody :is(td, th):not(:has(.actions))")) {
+    if (cell.textContent.trim()) cell.dataset.label = cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
   }
 }
 
 /** `html` must come from the server's templates, which escape what users wrote. */
 export function fill(part, html) {
   part.innerHTML = html;
-  localise(part);
+  finish(part);
 }
 
 export function showTrouble(text) {
@@ -45,7 +51,7 @@ function keepFresh(part) {
   setTimeout(repeat, REFRESH_MS);
 }
 
-localise(document);
+finish(document);
 document.querySelectorAll("[data-refresh]").forEach(keepFresh);
 addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;

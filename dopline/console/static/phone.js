@@ -70,7 +70,7 @@ function send(message) {
 async function listen(call) {
   if (!navigator.mediaDevices) throw new Error("a browser lends it only to HTTPS pages, and to localhost");
   call.stream = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
-  await call.audio.audioWorklet.addModule("/static/microphone.js");
+  await call.audio.audioWorklet.addModule(new URL("microphone.js", import.meta.url));
   const microphone = new AudioWorkletNode(call.audio, "microphone", { channelCount: 1, channelCountMode: "explicit" });
   call.audio.createMediaStreamSource(call.stream).connect(microphone).connect(call.audio.destination);
   microphone.port.onmessage = ({ data: frame }) => {

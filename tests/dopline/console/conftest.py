@@ -7,7 +7,9 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from prompts.catalogue import PromptSet
 from sim.audiosocket import StandInPbx
+from sim.ear import Ear
 from sim.served import served
 from tests.console import PASSWORD, Site
 from tests.whole_calls import speakers_in
@@ -27,7 +29,7 @@ async def browser():
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def site(tmp_path_factory, corpus, verifier):
     speakers = speakers_in(corpus / "dev" / "words.csv")[::3]
-    async with StandInPbx() as pbx:
+    async with StandInPbx(Ear(PromptSet.load())) as pbx:
         site = Site.install(tmp_path_factory.mktemp("site"), pbx.ami.settings, speakers, verifier)
         with site.store:
             async with served(site.config) as server:

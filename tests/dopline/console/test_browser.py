@@ -168,7 +168,7 @@ async def test_no_page_is_wider_than_a_phone_or_offers_a_viewer_a_change(site, l
             await page.goto(path)
             assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
             offered = set(await page.get_by_role("button").all_inner_texts())
-            assert offered <= {"Log out", "Export CSV", "Filter", "Find", "Reset", "Show"}, path
+            assert offered <= {"Log out", "Export CSV", "Filter", "Find", "Reset", "Show policy"}, path
 
 
 async def test_a_new_user_logs_in_with_the_password_shown_once(logged_in):

@@ -8,15 +8,17 @@ from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
 from dopline.console.app import ROUTERS
+from dopline.console.formats import STATIC_URL
 from dopline.console.gate import local_path
 from dopline.web import make_app
 from ivr.config import read_config
 from ivr.service import Service
+from ivr.setup import open_store
 from ivr.softphone.messages import PATH, Dialling
 from ivr.store import Role, StoreError
 from sim.speakers import SYNTHETIC_WORDS
 from tests.console import AWKWARD, PASSWORD, Site
-from tests.serving import AMI
+from tests.serving import AMI, install
 from tests.whole_calls import speakers_in
 
 ROUTES = [
@@ -53,7 +55,7 @@ def test_only_health_and_the_login_form_answer_a_stranger(site):
     client = client_of(site)
     others = [
         "/metrics",
-        "/static/base.css",
+        f"{STATIC_URL}/base.css",
         "/docs",
         "/openapi.json",
         "/api/v1/openapi.json",
@@ -70,6 +72,14 @@ def test_only_health_and_the_login_form_answer_a_stranger(site):
     assert client.get("/health").json() == {}
     assert (ready := client.get("/ready")).json() == {"ready": False}
     assert ready.status_code == 503
+
+
+def test_at_first_start_nobody_can_log_in_and_the_page_says_what_to_run(tmp_path):
+    with open_store(config := read_config(install(tmp_path, [AMI]))) as store:
+        client = TestClient(make_app(service := Service(config, store, 1, "json")))
+        assert "dopline users add NAME" in client.get("/", headers={"Accept": "text/html"}).text
+        assert client.post("/login", data={"name": "admin", "password": ""}).status_code == 401
+        service.fleet.drain()
 
 
 def test_a_token_opens_metrics_even_without_the_database_but_never_a_page(site, monkeypatch):
