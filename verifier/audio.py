@@ -112,10 +112,14 @@ def _read_part(path: Path, file: soundfile.SoundFile, start: Seconds, end: Secon
 
 
 def _is_cut_short(file: soundfile.SoundFile) -> bool:
-    """libsndfile reads what there is, and only logs the lack. A streamed WAV file claims 2 GiB or more."""
+    """libsndfile reads what there is, and only logs the lack.
+
+    A streamed file is whole, though as WAV it claims 2 GiB or more, and as Ogg it has no end mark.
+    """
     sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE)
     is_short_wav = sizes is not None and int(sizes[2]) + 1 < int(sizes[1]) < 0x7FFF0000
-    return is_short_wav or (file.format == "OGG" and bool(re.search("end.of.stream", file.extra_info, re.IGNORECASE)))
+    ends_within_a_page = "lacks an end-of-stream" in file.extra_info and "Junk after the last page" in file.extra_info
+    return is_short_wav or ends_within_a_page
 
 
 @lru_cache(maxsize=2)

@@ -69,7 +69,7 @@ class Row:
     def number(self, column: str) -> float | None:
         if not self.get(column):
             return None
-        written = self.get(column)
+        written = self.get(column).replace("−", "-")
         # Spreadsheets put semicolons between values where the comma is the decimal sign. Elsewhere 1,250 is unclear.
         if self.delimiter == ";" or not re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", written):
             written = written.replace(",", ".")

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -89,8 +90,8 @@ def test_a_second_run_finds_nothing_better_and_changes_nothing(installation, tmp
     summary = json.loads(capsys.readouterr().out)
     assert (summary["callers"], summary["better"], summary["switched"]) == (ENROLLED, False, False)
     assert [entry.action for entry in installation.store.audit.entries()].count("model-adapted") == 1
-    findings = (each for each in examine(tmp_path / "dopline.toml") if each.check == "adaptation")
-    assert next(findings).detail == f"the model is adapted to {ENROLLED} of its callers"
+    *_, finding = takewhile(lambda each: each.check != "prompts", examine(tmp_path / "dopline.toml"))
+    assert finding.detail == f"the model is adapted to {ENROLLED} of its callers"
 
 
 def test_nobody_is_scored_against_their_own_voice_under_any_account(installation, men, verifier):

@@ -85,6 +85,12 @@ def test_a_streamed_wav_file_has_no_length_and_is_read(tmp_path):
     assert len(read_audio(path)) == len(SWEEP)
 
 
+def test_a_streamed_ogg_file_has_no_end_mark_and_is_read(tmp_path):
+    data = (path := save(tmp_path, "a.opus")).read_bytes()
+    path.write_bytes(data[: data.rindex(b"OggS")])
+    assert len(read_audio(path)) > len(SWEEP) / 2
+
+
 @pytest.mark.parametrize("name", ["a.wav", "a.sln", "a.mp3"])
 def test_an_empty_or_missing_file_is_named(tmp_path, name):
     with pytest.raises(InputError, match=f"{name}: no such file"):

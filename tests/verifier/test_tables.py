@@ -51,6 +51,7 @@ def test_tables_as_they_are_saved(tmp_path, form):
         (PLAIN.replace("1.25", "1,25"), "line 2: 5 values under 4"),
         (PLAIN.replace("1.25", "nan"), "line 2: start 'nan' is not a number"),
         (PLAIN.replace("1.25", "-1"), "line 2: need 0 <= start"),
+        (PLAIN.replace("1.25", "−1"), "line 2: need 0 <= start"),
         (PLAIN.replace("start", "channel"), "line 2: channel must be"),
         (PLAIN.replace("0 4 7", "4.7E+11"), "line 2: '4.7E\\+11' is not a list of digits"),
         (PLAIN.replace("start", "note").replace("1.25", '"unclosed'), "line 2: .* quotes"),

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verifier.answer import Take
+from verifier.calibration import LOOKS
 from verifier.decision import OperatingPoint
 from verifier.dop.local import FEWEST_VOICES, LocalCohort, WithLocalCohort, unlocalised
 from verifier.engine import Verifier
@@ -21,11 +23,11 @@ from verifier.training.rehearsal import Trials, rehearse
 FEWEST_WORDS = 30
 _LOOKS = range(OperatingPoint.min_digits, OperatingPoint.max_digits + 1)
 _CALLS_EACH, _GROUPS = 12, 6
-_MEASURABLE = OperatingPoint(0.01)  # a few dozen callers show nothing of rarer events
+_QUANTILE = 0.99  # a few dozen callers show nothing of rarer events
 _CALLERS_TO_HALF_TRUST = 10
 # In false rejects: one impostor in 1,000 let in is taken to be as bad as 5 holders in 100 turned away.
 _COST_OF_FALSE_ACCEPT = 50
-_LEAST_GAIN = 0.005
+_CALLS_BY_CHANCE = 2  # of each kind, which may fall on either side of a threshold
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,11 @@ class Assessment:
     shift: float
     before: Rates
     after: Rates
+    least_gain: float  # in cost
 
     @property
     def is_better(self) -> bool:
-        return self.after.cost < self.before.cost - _LEAST_GAIN
+        return self.after.cost < self.before.cost - self.least_gain
 
 
 def assess(current: Verifier, cohort: LocalCohort, enrolments: Sequence[Sequence[Take]], rate: float) -> Assessment:
@@ -68,7 +71,8 @@ def assess(current: Verifier, cohort: LocalCohort, enrolments: Sequence[Sequence
     unseen = [_less(each, shifts[frozenset((group[each.account], group[each.speaker]))]) for each in after]
     threshold = base.model.calibration.threshold(OperatingPoint(rate))
     former_rates = _rates([_less(each, former_shift) for each in before], threshold)
-    return Assessment(len(speech), _fit_shift(base, after), former_rates, _rates(unseen, threshold))
+    chance = _CALLS_BY_CHANCE * (_COST_OF_FALSE_ACCEPT / len(_impostors(after)) + 1 / (_CALLS_EACH * len(speech)))
+    return Assessment(len(speech), _fit_shift(base, after), former_rates, _rates(unseen, threshold), chance)
 
 
 def _require_enough(count: int) -> None:
@@ -119,8 +123,8 @@ def _fit_shift(base: Verifier, trials: Sequence[Trials]) -> float:
     """What brings local impostors' scores to where training found them. A few callers cannot ease the test by much."""
     if not len(scores := _impostors(trials)):
         return 0
-    excess = float(np.quantile(scores, 1 - _MEASURABLE.false_accept_rate))
-    excess -= base.model.calibration.threshold(_MEASURABLE)
+    trained = NormalDist(*base.model.calibration.tails[LOOKS.index(_LOOKS[0]), LOOKS.index(_LOOKS[-1])])
+    excess = float(np.quantile(scores, _QUANTILE)) - trained.inv_cdf(_QUANTILE)
     callers = len({each.speaker for each in trials})
     return max(excess, excess * callers / (callers + _CALLERS_TO_HALF_TRUST))
 
