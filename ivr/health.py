@@ -4,8 +4,8 @@ import asyncio
 import logging
 import shutil
 
-from ivr.config import StoreSettings
 from ivr.store import Store, StoreError
+from ivr.store.settings import StoreSettings
 from verifier.audio import Seconds
 
 INTERVAL: Seconds = 1

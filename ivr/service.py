@@ -4,6 +4,7 @@ No audio passes through this process, so nothing that it does can make a frame l
 """
 
 import asyncio
+import gc
 import logging
 import signal
 import threading
@@ -56,6 +57,7 @@ class Service:
             if self._verifier is None:
                 self._verifier = self.config.verifier.load()
                 threadpool_limits(1)
+                gc.freeze()
         return self.store.local_model.apply(self._verifier)
 
     def obstacles(self) -> list[str]:
@@ -109,4 +111,6 @@ def serve(config: Config, make_app: Callable[[Service], ASGIApp], workers: int, 
         if not store.users.exist():
             log.info("nobody can log in to the console yet; run `dopline users add NAME`")
         service = Service(config, store, workers, log_format)
-        asyncio.run(service.run(make_app(service)))
+        app = make_app(service)
+        gc.freeze()  # a full collection of the libraries' objects would hold up a page
+        asyncio.run(service.run(app))

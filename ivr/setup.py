@@ -10,11 +10,12 @@ from sqlalchemy import inspect
 from sqlalchemy.exc import DBAPIError
 
 from dialplans import render
-from ivr.config import Config, StoreSettings, read_config
+from ivr.config import Config, read_config
 from ivr.network import AmiSettings, ServerSettings, join_address
 from ivr.store import Store, StoreError
 from ivr.store.connection import connect
 from ivr.store.keys import Key
+from ivr.store.settings import StoreSettings
 from verifier.errors import InputError
 
 ASTERISK_FOLDER = "asterisk"

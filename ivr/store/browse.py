@@ -1,11 +1,12 @@
 """Lists and counts for operators. Each reads one index, and a page costs the same however deep it lies."""
 
+import heapq
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, func, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, and_, func, select, true
 
 from ivr.results import Result
 from ivr.store.accounts import Account, Accounts
@@ -58,13 +59,14 @@ class Browse:
             owner = database.find(connection, check_account_name(wanted.account)) if wanted.account else None
             if (wanted.account and not owner) or not (wanted.result + wanted.reason + wanted.label).isprintable():
                 return Page([])
-            query = select(*WITHOUT_BULK).where(is_kept(database), *_conditions(wanted, owner.id if owner else ""))
+            query = select(*WITHOUT_BULK).where(is_kept(database))
+            alternatives = _alternatives(wanted, owner.id if owner else "")
 
             def opened(rows: Sequence[RowMapping]) -> list[CallRecord]:
                 owners = database.owners(connection, (row["account_id"] for row in rows))
                 return [open_record(owners.get(row["account_id"]), row) for row in rows]
 
-            return _page(connection, query, calls, "ended_at", after, limit, opened)
+            return _page(connection, query, calls, "ended_at", after, limit, opened, alternatives)
 
     def accounts(self, standing: Standing | None = None, after: str = "", limit: int = 50) -> Page[Account]:
         """The last used first. Names are encrypted, so they give no order."""
@@ -104,15 +106,22 @@ class Browse:
         return until > now if standing == Standing.LOCKED else accounts.c.enrolment_id.is_(None)
 
 
-def _conditions(wanted: CallFilter, account_id: str) -> list[ColumnElement[bool]]:
+def with_reason(reason: str, result: str = "") -> list[ColumnElement[bool]]:
+    """A condition for each result, since the index on both is in order of time only within one."""
+    return [(calls.c.reason == reason) & (calls.c.result == each) for each in ([result] if result else Result)]
+
+
+def _alternatives(wanted: CallFilter, account_id: str) -> list[ColumnElement[bool]]:
     """SQLite keeps no statistics to choose an index by, so all but the narrowest column are hidden from it."""
+    if wanted.reason and not (account_id or wanted.label or wanted.flagged):
+        return with_reason(wanted.reason, wanted.result)
     values = {"account_id": account_id, "label": wanted.label, "flag": wanted.flagged}
     conditions: list[ColumnElement[bool]] = []
     for name, value in (values | {"reason": wanted.reason, "result": wanted.result}).items():
         column = calls.c[name] + "" if conditions else calls.c[name]
         if value:
             conditions.append(column.is_not(None) if name == "flag" else column == value)
-    return conditions
+    return [and_(true(), *conditions)]
 
 
 def _page(
@@ -123,16 +132,17 @@ def _page(
     after: str,
     limit: int,
     describe: Callable[[Sequence[RowMapping]], list[T]],
+    alternatives: Sequence[ColumnElement[bool]] = (true(),),
 ) -> Page[T]:
     if not 1 <= limit <= LONGEST_PAGE:
         raise InputError(f"a page holds 1 to {LONGEST_PAGE} items")
     key, tie = table.c[order], table.c.id
     if after:
         value, last_id = _read_place(after)
-        query = (
-            query.where(key < int(value)) if key is tie else query.where(key <= value, (key < value) | (tie < last_id))
-        )
-    rows = connection.execute(query.order_by(key.desc(), tie.desc()).limit(limit + 1)).mappings().all()
+        query = query.where(key < int(value) if key is tie else (key <= value) & ((key < value) | (tie < last_id)))
+    query = query.order_by(key.desc(), tie.desc()).limit(limit + 1)
+    parts = [connection.execute(query.where(each)).mappings().all() for each in alternatives]
+    rows = list(heapq.merge(*parts, key=lambda row: (row[order], row["id"]), reverse=True))
     place = f"{rows[limit - 1][order]!r}_{rows[limit - 1]['id']}" if len(rows) > limit else None
     return Page(describe(rows[:limit]), place)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, func, literal_column, select
 
 from ivr.results import Reason
+from ivr.store.browse import with_reason
 from ivr.store.calls import WITHOUT_BULK, CallRecord, is_kept, open_record
 from ivr.store.database import Database
 from ivr.store.parts import read_part
@@ -38,7 +39,7 @@ class Samples:
         kinds: list[ColumnElement[bool]] = (
             [calls.c.label == label]
             if label
-            else [(calls.c.reason == reason) & calls.c.label.is_(None) for reason in _BY_VOICE]
+            else [each & calls.c.label.is_(None) for reason in _BY_VOICE for each in with_reason(reason)]
         )
         newest = select(*WITHOUT_BULK).where(is_kept(self._database)).order_by(calls.c.ended_at.desc()).limit(limit)
         counted = select(func.count()).where(is_kept(self._database))

@@ -92,7 +92,7 @@ calls = Table(
     Column("sealed_evidence", LargeBinary),
     Index("ix_calls_account_id", "account_id", "ended_at"),
     Index("ix_calls_result", "result", "ended_at"),
-    Index("ix_calls_reason", "reason", "ended_at", "result", "account_id", "label"),
+    Index("ix_calls_reason", "reason", "result", "ended_at", "account_id", "label"),
     _partial_index("ix_calls_flagged", "flag IS NOT NULL", "ended_at"),
     _partial_index("ix_calls_label", "label IS NOT NULL", "label", "ended_at"),
 )

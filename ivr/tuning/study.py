@@ -5,18 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
 from ivr.tuning.figures import Figure, Flags
 from ivr.tuning.picture import Picture, draw
 from ivr.tuning.trials import Attempts, Impostors
-from verifier.calibration import LOOKS, Calibration
-from verifier.decision import LOWEST_FALSE_ACCEPT_RATE, Decision, OperatingPoint
+from verifier.calibration import Calibration
+from verifier.decision import Decision, OperatingPoint
 
 CALLS, FILE = "calls", "file"
-_HIGHEST_FALSE_ACCEPT_RATE = 0.1
 _FEWEST_CUSTOMERS = 30
 _FEWEST_ERRORS = 3  # a rate can be confirmed only by enough trials to expect this many
 
@@ -79,12 +77,6 @@ class Study:
 
     def threshold(self, point: OperatingPoint) -> float:
         return self.calibration.threshold(point)
-
-    def rate_at(self, threshold: float, point: OperatingPoint) -> float:
-        """The false-accept rate to set, with that point's digits, for that threshold."""
-        mean, deviation = self.calibration.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
-        rate = NormalDist().cdf((mean - threshold) / deviation)
-        return min(max(rate, LOWEST_FALSE_ACCEPT_RATE), _HIGHEST_FALSE_ACCEPT_RATE)
 
     def estimate(self, point: OperatingPoint) -> Estimate:
         threshold, lacks = self.threshold(point), list(self._lacks(point))

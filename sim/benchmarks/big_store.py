@@ -81,6 +81,7 @@ def _paths(store: Store, account: str) -> dict[str, str]:
         "audit": "/audit",
         "access": "/access",
         "API: calls, none matching": "/api/v1/calls?result=locked&reason=voice-matched",
+        "API: calls, by reason": "/api/v1/calls?reason=voice-matched",
         "API: calls, marked": "/api/v1/calls?label=fraud",
         "API: accounts": "/api/v1/accounts",
     }

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--calls", type=between(1, 100_000_000), default=1_000_000, metavar="N", help="(default: 1000000)")
     add("--accounts", type=between(1, 10_000_000), default=100_000, metavar="N", help="(default: 100000)")
     add_json(parser)
-    parser.epilog = "The scratch store is made in $TMPDIR, and takes about 5 GB for a million calls."
+    parser.epilog = "The scratch store is made in $TMPDIR, and takes about 2 GB for a million calls."
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,5 +1,4 @@
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -40,10 +39,9 @@ def test_the_changes_that_it_foresees_are_those_that_come(exchange, verifier):
     assert study.changes(DEFAULT) == []
     assert study.estimate(DEFAULT).digits.value == pytest.approx(sum(call.digits for call in before) / len(before))
     scores = sorted(call.score for call in before if call.result == "verified")
-    point = replace(DEFAULT, false_accept_rate=study.rate_at(scores[0] + 0.01, DEFAULT))
-    assert study.threshold(point) == pytest.approx(scores[0] + 0.01)
-    foreseen = {change.call_id: change.would_be for change in study.changes(point)}
-    store.policies.apply(Policy("default", point))
+    assert scores[0] < study.threshold(STRICT) < scores[-1]
+    foreseen = {change.call_id: change.would_be for change in study.changes(STRICT)}
+    store.policies.apply(Policy("default", STRICT))
     after = [ring(exchange, *pair, seed) for seed, pair in enumerate(pairs)]
     came = {
         old.call_id
@@ -78,11 +76,10 @@ def test_marks_and_erasure_reach_the_figures(exchange, verifier):
     assert marked.false_rejects.value == pytest.approx(1 / (accepted + 1))
     assert (marked.frauds_accepted.value, marked.frauds_accepted.count, marked.turned_away.count) == (0, 1, 8)
 
-    everyone = OperatingPoint(0.001, 24, 24), OperatingPoint(0.00001, 4, 24)
+    assert study.changes(STRICT)
     for account in store.accounts.all():
         store.accounts.erase(account.name)
-    assert [study.changes(point) for point in everyone] == [[], []]
-    assert tuner.known_concerns() == []
+    assert study.changes(STRICT) == tuner.known_concerns() == []
 
 
 def test_a_sample_of_unmarked_calls_stands_for_all_of_them(exchange, verifier, monkeypatch):
@@ -92,7 +89,7 @@ def test_a_sample_of_unmarked_calls_stands_for_all_of_them(exchange, verifier, m
         reason, score = ("voice-matched", 9) if 0 < number < 20 else ("voice-differs", -9)
         model = verifier.model_id if number < 20 else "another"
         details = {"source": "call", "model": model, "digits": 6, "score": score}
-        store.calls.record(CallRecord(str(number), "1001", "verify", "", reason, details))
+        store.calls.record(CallRecord(str(number), "1001", "verify", "shadow", reason, details))
     store.watchlist.mark("0", "genuine")
     rejects = study_own_calls(store, verifier).estimate(DEFAULT).false_rejects
     assert (rejects.value, rejects.count) == (pytest.approx(1 / (1 + 5 * 20 / 6)), 6)

@@ -99,7 +99,7 @@ def _indexes() -> None:
     op.drop_index("ix_calls_flag", "calls")
     op.drop_index("ix_calls_label", "calls")
     op.create_index("ix_calls_result", "calls", ["result", "ended_at"])
-    op.create_index("ix_calls_reason", "calls", ["reason", "ended_at", "result", "account_id", "label"])
+    op.create_index("ix_calls_reason", "calls", ["reason", "result", "ended_at", "account_id", "label"])
     for name, table, columns, rows in (
         ("ix_calls_flagged", "calls", ["ended_at"], "flag IS NOT NULL"),
         ("ix_calls_label", "calls", ["label", "ended_at"], "label IS NOT NULL"),
