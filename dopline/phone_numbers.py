@@ -40,7 +40,6 @@ async def own_number(config: Config) -> AsyncIterator[Number]:
         tls.check_hostname = False
         tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     url = f"{'https' if tls else 'http'}://{join_address(*_own_address(config))}"
-    print(f"Calls go to your server at {url}, and count as any others do.")
     with open_store(config) as store:
         token = store.tokens.issue(name, Role.ADMINISTRATOR, _TOKEN_LIFETIME)
         try:

@@ -15,7 +15,7 @@ from sim.served import Served, served, write_config
 from sim.stand_in_ami import StandInAmi
 
 _USER = "admin"
-_NO_LOCKS = dict.fromkeys(("max_failures", "failures_per_hour"), 1_000_000_000)
+NO_LOCKS = dict.fromkeys(("max_failures", "failures_per_hour"), 1_000_000_000)
 
 
 @contextmanager
@@ -43,7 +43,7 @@ async def scratch_server(config: Path) -> AsyncIterator[tuple[Served, str]]:
     pbx = StandInAmi()
     await pbx.start()
     try:
-        async with served(write_config(config, [pbx.settings], store=_NO_LOCKS)) as server:
+        async with served(write_config(config, [pbx.settings], store=NO_LOCKS)) as server:
             await server.started()
             yield server, f"The console is at {server.url} (log in as {_USER}, with the password {password})."
     finally:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from sim.names import LINE_NAMES
 if TYPE_CHECKING:
     from sim.demo import Demo
 
-_SPEED = 100
+_SPEED = math.inf  # both ends are in this process, so no idle moment need be waited out
 _TITLES = {
     "enrolment": "{} enrols, on a landline",
     "genuine": "{} rings again, on another line ({})",

@@ -59,6 +59,8 @@ async def _use_phone(card: SoundCard, args: argparse.Namespace) -> None:
     print(f"Microphone: {microphone.name}. Speaker: {speaker.name}. Headphones work best.", flush=True)
     server, is_scratch = _choose_server(args)
     async with server as number:
+        if not is_scratch:
+            print(f"Calls go to the server at {number.url}, and count as any others do.")
         await Panel(card, microphone, speaker, number, account, args.policy, is_scratch).run()
 
 

@@ -3,15 +3,16 @@
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import Form, Response
 
 from dopline.console.gate import cookie_name
+from dopline.console.routing import new_router
 from dopline.console.visit import Admin, Field, Viewer, set_cookie
 from ivr.store import Role
 from ivr.store.users import new_password
 from verifier.errors import InputError
 
-router = APIRouter()
+router = new_router()
 RoleField = Annotated[Role, Form()]
 
 

@@ -3,10 +3,11 @@
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import Form, Response
 from fastapi.responses import RedirectResponse
 
 from dopline.console.formats import counted, link
+from dopline.console.routing import new_router
 from dopline.console.sheets import accounts_csv
 from dopline.console.visit import Admin, Field, Viewer, download
 from ivr.export import describe_account, export_account
@@ -14,7 +15,7 @@ from ivr.store import NotFound, Standing
 from ivr.store.codes import LONGEST_LIFETIME
 from verifier.errors import InputError
 
-router = APIRouter()
+router = new_router()
 _HOUR = timedelta(hours=1)
 _MOST_CONCERNS = 10
 

@@ -3,18 +3,19 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from dopline.console.call_picture import draw_turns
 from dopline.console.formats import link
+from dopline.console.routing import new_router
 from dopline.console.sheets import calls_csv
 from dopline.console.visit import Admin, Field, Viewer, download
 from ivr.export import call_audio, describe_call
 from ivr.results import CallRequest, Result
 from ivr.store import CallFilter, NotFound
 
-router = APIRouter()
+router = new_router()
 _MOST_LIVE = 50
 _CALL_ID_LENGTH = 36
 

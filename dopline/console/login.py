@@ -4,15 +4,16 @@ import base64
 import hashlib
 import math
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from dopline.console.formats import STATIC
 from dopline.console.gate import LOGIN, POLICY, cookie_name, local_path
+from dopline.console.routing import new_router
 from dopline.console.visit import Field, Viewer, set_cookie
 from ivr.store import LoginRefused
 
-router = APIRouter()
+router = new_router()
 # The page carries its own style, since nothing else is served without a login.
 _STYLE = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "controls.css"))
 _OWN_STYLE_ONLY = POLICY.format(f"'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'")

@@ -2,8 +2,9 @@
 
 import asyncio
 
-from fastapi import APIRouter, Response, WebSocket
+from fastapi import Response, WebSocket
 
+from dopline.console.routing import new_router
 from dopline.console.visit import Admin
 from ivr.jobs import JobRunner
 from ivr.results import CallRequest
@@ -13,7 +14,7 @@ from ivr.softphone.messages import PATH
 from ivr.telephony.job_pool import JobPool
 from prompts.catalogue import PromptSet
 
-router = APIRouter()
+router = new_router()
 
 
 class Softphones:

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import Form, Response
 
+from dopline.console.routing import new_router
 from dopline.console.visit import Admin, Field, Viewer
 from ivr.store import DEFAULT_POLICY, Policy
 from verifier.decision import OperatingPoint
 
-router = APIRouter()
+router = new_router()
 Count = Annotated[int, Form()]
 
 

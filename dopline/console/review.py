@@ -1,12 +1,13 @@
 """The watchlist, and enrolments that wait for an operator."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
+from dopline.console.routing import new_router
 from dopline.console.visit import Admin, Field, Viewer, download
 from ivr.export import held_audio
 from ivr.screening import approve_enrolment
 
-router = APIRouter()
+router = new_router()
 _MOST_HELD = 100
 
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from fastapi import APIRouter, HTTPException, Response, UploadFile
+from fastapi import HTTPException, Response, UploadFile
 from fastapi.responses import RedirectResponse
 
 from dopline.console.gate import LARGEST_UPLOAD, UPLOAD
 from dopline.console.policies import point_of
+from dopline.console.routing import new_router
 from dopline.console.visit import Admin, Viewer, Visit
 from ivr.store import DEFAULT_POLICY
 from ivr.tuning import Study, load_scores
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 
-router = APIRouter()
+router = new_router()
 Source = Literal["calls", "file"]
 _MOST_CHANGES = 20
 _ROUND_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)

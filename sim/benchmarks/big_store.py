@@ -1,17 +1,13 @@
-"""How long the console's pages and the API's lists take, from a real `dopline serve` on a store with many calls."""
+"""How long the console's pages and the API's lists take on a store with many calls, and what that does to live ones."""
 
 import asyncio
-import statistics
+import threading
 import time
-import urllib.error
-import urllib.request
-from collections.abc import Mapping
-from dataclasses import replace
-from http.cookiejar import CookieJar
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import numpy as np
 
@@ -21,37 +17,81 @@ from ivr.store import Role, Store
 from ivr.store.users import new_password
 from prompts.catalogue import PromptSet
 from sim.audiosocket import StandInPbx
+from sim.benchmarks.browser import EXPORTS, VIEW, Browser
 from sim.benchmarks.many_calls import fill
+from sim.caller import Caller
 from sim.cast import Cast
+from sim.ear import Ear
 from sim.memory import run_calls
-from sim.served import served, write_config
+from sim.scratch_server import NO_LOCKS
+from sim.served import Served, served, write_config
 from sim.speakers import Repertoire, lookalikes
 from sim.transport import Stage
-from verifier.errors import InputError
+from verifier.audio import Seconds
 
-_USER, _REPEATS, _LONGEST_STUDY = "benchmark", 10, 300
-_VIEW = "/tuning/view?source=calls&percent=0.3&min_digits=6&max_digits=12"
+_USER, _READERS = "benchmark", 3
+_RAMP: Seconds = 8
 
 
-def measure(cast: Cast, calls: int, accounts: int) -> dict[str, Any]:
+def measure(cast: Cast, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
     with TemporaryDirectory(prefix="dopline-") as folder:
-        return asyncio.run(_measure(Path(folder, "dopline.toml"), cast, calls, accounts))
+        return asyncio.run(_measure(Path(folder, "dopline.toml"), cast, calls, accounts, concurrent))
 
 
-async def _measure(path: Path, cast: Cast, calls: int, accounts: int) -> dict[str, Any]:
-    async with StandInPbx() as pbx:
-        set_up(write_config(path, [pbx.ami.settings]))
+async def _measure(path: Path, cast: Cast, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
+    async with StandInPbx(Ear(PromptSet.load())) as pbx:
+        set_up(write_config(path, [pbx.ami.settings], store=NO_LOCKS, call={"refuse_replays": False}))
         config, password = read_config(path), new_password()
         with open_store(config) as store:
-            stage = Stage(config.verifier.load(), store, replace(config.call, refuse_replays=False), PromptSet.load())
-            _place_calls(stage, cast)
+            _place_calls(Stage(config.verifier.load(), store, config.call, PromptSet.load()), cast)
             fill(store, calls, accounts)
             store.users.add(_USER, Role.ADMINISTRATOR, password)
             paths = _paths(store, cast.account(cast.speakers[0]))
         async with served(path) as server:
             await server.started()
-            figures = await asyncio.to_thread(_Browser(server.url, server.token).visit_all, password, paths)
+            pbx.port = server.port
+            browser = await asyncio.to_thread(Browser, server.url, server.token, _USER, password)
+            figures = await asyncio.to_thread(browser.time_pages, paths)
+            uses: dict[str, list[Sequence[str]]] = {"idle": [], "busy": [EXPORTS, *[[*paths.values()]] * _READERS]}
+            figures["live_calls"] = [
+                {"console": name, **await _ring(pbx, server, _callers(cast, concurrent), browser, errands)}
+                for name, errands in uses.items()
+            ]
         return {"calls": calls, "accounts": accounts, "store_mb": config.store.database.stat().st_size >> 20, **figures}
+
+
+def _callers(cast: Cast, count: int) -> list[Caller]:
+    rng = np.random.default_rng(0)
+    speakers = [cast.speakers[number % len(cast.speakers)] for number in range(count)]
+    return [cast.caller(speaker, speaker, Repertoire(speaker.test, rng), rng) for speaker in speakers]
+
+
+async def _ring(
+    pbx: StandInPbx, server: Served, callers: Sequence[Caller], browser: Browser, errands: Sequence[Sequence[str]]
+) -> dict[str, Any]:
+    """Meanwhile a thread asks for each list of paths in `errands`, over and over."""
+
+    async def call(number: int) -> str:
+        await asyncio.sleep(number * _RAMP / len(callers))
+        return (await pbx.call(callers[number])).result
+
+    pbx.frames = pbx.late_frames = 0
+    stop, logged, before = threading.Event(), len(server.log), await server.metrics()
+    asking = [asyncio.create_task(asyncio.to_thread(browser.keep_asking, paths, stop)) for paths in errands]
+    try:
+        results = await asyncio.gather(*map(call, range(len(callers))))
+    finally:
+        stop.set()
+    verdicts = [entry["verdict_ms"] for entry in server.log[logged:] if "verdict_ms" in entry]
+    return {
+        "requests": sum(await asyncio.gather(*asking)),
+        "calls": len(results),
+        "dropped": results.count("error"),
+        "frames": pbx.frames,
+        "sent_late": round((await server.metrics())["late_frames_total"] - before["late_frames_total"]),
+        "arrived_late": pbx.late_frames,  # which also counts any stall of this process
+        "worst_verdict_ms": max(verdicts, default=None),
+    }
 
 
 def _place_calls(stage: Stage, cast: Cast) -> None:
@@ -66,7 +106,7 @@ def _paths(store: Store, account: str) -> dict[str, str]:
     newest, long_ago = store.browse.calls(limit=1).items[0].call_id, f"{time.time() - 25 * 86400}_0"
     return {
         "tuning": "/tuning",
-        "tuning, one drag": _VIEW,
+        "tuning, one drag": VIEW,
         "policies": "/policies",
         "calls": "/calls",
         "calls, 25 days back": f"/calls?after={long_ago}",
@@ -85,45 +125,3 @@ def _paths(store: Store, account: str) -> dict[str, str]:
         "API: calls, marked": "/api/v1/calls?label=fraud",
         "API: accounts": "/api/v1/accounts",
     }
-
-
-class _Browser:
-    def __init__(self, url: str, token: str) -> None:
-        self._url = url
-        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
-        self._opener = urllib.request.build_opener(*handlers)
-        self._opener.addheaders = [("Authorization", f"Bearer {token}")]
-
-    def visit_all(self, password: str, paths: Mapping[str, str]) -> dict[str, Any]:
-        """The first visits are made while the server studies its calls, which is when it is slowest."""
-        started = time.perf_counter()
-        self._get("/login", urlencode({"name": _USER, "password": password}).encode())
-        times: dict[str, list[float]] = {name: [] for name in paths}
-        while not self._is_studied():
-            if time.perf_counter() > started + _LONGEST_STUDY:
-                raise InputError(f"the server had not studied its calls after {_LONGEST_STUDY} s")
-            for name in (name for name in paths if paths[name] != _VIEW):
-                times[name].append(self._time(paths[name]))
-                time.sleep(0.1)
-        studied = time.perf_counter() - started
-        for name in [*paths] * _REPEATS:
-            times[name].append(self._time(paths[name]))
-        pages = {name: {"median_ms": statistics.median(each), "worst_ms": max(each)} for name, each in times.items()}
-        return {"first_study_s": round(studied, 1), "pages": pages}
-
-    def _is_studied(self) -> bool:
-        try:
-            return bool(self._get(_VIEW))
-        except urllib.error.HTTPError as error:
-            if error.code != 503:
-                raise
-            return False
-
-    def _time(self, path: str) -> float:
-        started = time.perf_counter()
-        self._get(path)
-        return round(1000 * (time.perf_counter() - started), 1)
-
-    def _get(self, path: str, form: bytes | None = None) -> str:
-        with self._opener.open(self._url + path, form, timeout=60) as response:
-            return str(response.read().decode())

@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("words", type=Path, metavar="WORDS.csv", help="the callers' words, as for `dopline sim`")
     add("--calls", type=between(1, 100_000_000), default=1_000_000, metavar="N", help="(default: 1000000)")
     add("--accounts", type=between(1, 10_000_000), default=100_000, metavar="N", help="(default: 100000)")
+    add("--concurrent", type=between(1, 300), default=50, metavar="N", help="live calls at once (default: 50)")
     add_json(parser)
     parser.epilog = "The scratch store is made in $TMPDIR, and takes about 2 GB for a million calls."
 
@@ -21,9 +22,10 @@ def run(args: argparse.Namespace) -> int:
     from sim.lines import LINES
     from sim.speakers import read_speakers
 
-    figures = measure(Cast(read_speakers(args.words)[:10], LINES["clean"]), args.calls, args.accounts)
+    figures = measure(Cast(read_speakers(args.words)[:10], LINES["clean"]), args.calls, args.accounts, args.concurrent)
     pages = table(
         [{"page": name, **times} for name, times in figures["pages"].items()], ("page", "median_ms", "worst_ms")
     )
-    print(json.dumps(figures) if args.json else f"{facts(figures)}\n\n{pages}")
+    live = table(figures["live_calls"], list(figures["live_calls"][0]))
+    print(json.dumps(figures) if args.json else f"{facts(figures)}\n\n{pages}\n\n{live}")
     return 0

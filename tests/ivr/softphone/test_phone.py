@@ -56,11 +56,11 @@ class Terminal:
 
 
 @asynccontextmanager
-async def phone(folder, *options):
+async def phone(folder, *options, token=""):
     terminal = Terminal()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.theirs)
     command = (sys.executable, "-m", "dopline", "phone", *DEVICES, *options)
-    env = {**os.environ, "TMPDIR": str(folder)}
+    env = {**os.environ, "TMPDIR": str(folder), "DOPLINE_TOKEN": token, "DOPLINE_CONFIG": ""}
     terminal.process = await asyncio.create_subprocess_exec(*command, **streams, cwd=folder, env=env)
     try:
         await terminal.shows("Press e to enrol")
@@ -98,6 +98,9 @@ async def test_a_voice_enrols_on_the_running_server_and_is_verified(tmp_path, co
                 assert await terminal.repeat_digits(woman) == "VERIFIED"
                 terminal.press("q")
                 assert await terminal.process.wait() == 0
+            async with phone(tmp_path, "--server", server.url, token="mistaken") as refused:
+                refused.press("v")
+                await refused.shows("needs an administrator's token")
             assert [call.result for call in store.calls.of("42")] == ["verified", "enrolled"]
             assert not any(token.name.startswith("phone") for token in store.tokens.all())
     assert code not in terminal.text
@@ -122,8 +125,8 @@ async def test_with_no_server_it_starts_a_scratch_one_and_leaves_nothing(tmp_pat
 @pytest.mark.parametrize(
     ("options", "token", "complaint"),
     [
-        (["--server", "https://localhost:9093"], "", "DOPLINE_TOKEN"),
-        (["--server", "localhost:9093"], "a-token", "must be like"),
+        (["--server", "https://localhost:0"], "", "DOPLINE_TOKEN"),
+        (["--server", "localhost:0"], "a-token", "must be like"),
         (["--server", "http://localhost:port"], "a-token", "must be like"),
         (["--account", " 7"], "", "an account's name"),
         (["--config", "missing.toml"], "", "no such file"),
