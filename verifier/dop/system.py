@@ -12,6 +12,7 @@ from verifier.dop.background import Eigenchannels, Floats, Mixtures, Statistics
 from verifier.dop.cohort import Cohort
 from verifier.dop.streams import IN_STREAM, WIDTH, is_scored, speech_features
 from verifier.hmm import Indices
+from verifier.quality import measure_quality
 
 RELEVANCE = 6  # frames of a caller's speech that weigh as much as the impostors' mean
 _STREAM_WEIGHTS = np.array([0.55, 0.45], np.float32)
@@ -19,6 +20,8 @@ _SATURATION = 8  # neighbouring frames are alike, so one Gaussian's never count 
 _NEAREST_IN_COHORT = slice(-22, -2)  # not the very nearest: the caller, or a relative, may be among them
 # Voices far from the impostors' mean are alike for that reason alone, so distance beyond these costs a little.
 _NEAR_ATTEMPT, _NEAR_VOICEPRINT, _COST_OF_DISTANCE = 1.0, 0.03, 0.05
+# A holder scores higher on a quiet line, so the same score says less there.
+_QUIET_LINES, _COST_OF_QUIET = (30, 45), (0, 0.021)  # signal to noise in dB, and what it costs
 _MOST_ADAPTED = 0.5  # of the enrolment's weight, in each Gaussian
 _ENROLMENT_LINES = 10
 _TINY = np.float32(1e-6)
@@ -37,7 +40,12 @@ class Dop:
 
     def observe(self, samples: Samples, states: Indices) -> Arrays:
         frames, scored_states = speech_features(samples, states)
-        return {"frames": frames, "states": scored_states, "is_scored": is_scored(states[states >= 0])}
+        return {
+            "frames": frames,
+            "states": scored_states,
+            "is_scored": is_scored(states[states >= 0]),
+            "quiet": np.interp(measure_quality(samples, states >= 0).signal_to_noise, _QUIET_LINES, _COST_OF_QUIET),
+        }
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         copies, states = line_copies(takes, _ENROLMENT_LINES)
@@ -65,12 +73,13 @@ class Dop:
         rivals = fused(*self._cohort.compare(np.asarray(counts, np.float32), heard.sums * (weights @ IN_STREAM.T)))
         shares = heard.counts / (heard.counts + 1)
         distance = np.square(heard.sums).mean(axis=1) @ (1 - shares) / (shares.sum() + _TINY)
+        quiet = np.mean([each["quiet"] for each in observations], dtype=np.float32)
         return {
             "counts": heard.counts,
             "sums": heard.sums.astype(np.float16),
             "damped_counts": counts,
             "weights": weights,
-            "handicap": np.sort(rivals)[_NEAREST_IN_COHORT].mean() + _cost(distance / _NEAR_ATTEMPT),
+            "handicap": np.sort(rivals)[_NEAREST_IN_COHORT].mean() + _cost(distance / _NEAR_ATTEMPT) + quiet,
         }
 
     def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
