@@ -22,7 +22,7 @@ from ivr.logs import logging_as
 from ivr.metrics import Metrics
 from ivr.network import join_address
 from ivr.setup import open_store
-from ivr.store import Store, StoreError
+from ivr.store import DEFAULT_POLICY, Store, StoreError
 from ivr.telephony.door import listen_on
 from ivr.telephony.pbx import Health
 from ivr.tuning import Tuner
@@ -105,11 +105,18 @@ class Service:
                 log.error("could not purge old calls: %s", error)
 
 
+def _point_out_surprises(config: Config, store: Store) -> None:
+    if not store.users.exist():
+        log.info("nobody can log in to the console yet; run `dopline users add NAME`")
+    default = store.policies.get(DEFAULT_POLICY, config.call.operating_point)
+    if default.shadow or default.point != config.call.operating_point:
+        log.warning("[policy] in the configuration is not in force; the default that was applied is %s", default)
+
+
 def serve(config: Config, make_app: Callable[[Service], ASGIApp], workers: int, log_format: str) -> None:
     """Until SIGTERM or SIGINT, after which calls may finish. A second signal hands them back unverified."""
     with logging_as(log_format), open_store(config, actor="server") as store:
-        if not store.users.exist():
-            log.info("nobody can log in to the console yet; run `dopline users add NAME`")
+        _point_out_surprises(config, store)
         service = Service(config, store, workers, log_format)
         app = make_app(service)
         gc.freeze()  # a full collection of the libraries' objects would hold up a page

@@ -3,9 +3,9 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from dopline.api.gate import AdministratorsStore, AnyStore, ViewersStore
+from dopline.api.gate import AdministratorsStore, AnyStore, Server, ViewersStore
 from dopline.api.models import After, Call, CallWithTurns, Input, Limit
-from ivr.results import Reason, Result
+from ivr.results import Purpose, Reason, Result
 from ivr.store import CallFilter
 
 router = APIRouter(tags=["calls"])
@@ -15,6 +15,13 @@ Label = Literal["genuine", "fraud"]
 class CallPage(BaseModel):
     items: list[Call]
     next: str | None
+
+
+class LiveCall(BaseModel):
+    call_id: str
+    purpose: Purpose
+    account: str = Field(description="Empty if the caller keys it in.")
+    policy: str = Field(description="Empty if the dialplan named none.")
 
 
 class Mark(Input):
@@ -39,6 +46,12 @@ def list_calls(
     """Newest first."""
     page = store.browse.calls(CallFilter(account, result or "", reason or "", label or "", flagged), after, limit)
     return CallPage(items=[Call.of(call) for call in page.items], next=page.next)
+
+
+@router.get("/live-calls")
+async def list_live_calls(_: ViewersStore, service: Server) -> list[LiveCall]:
+    """Those in progress on this server."""
+    return [LiveCall(**vars(request)) for request in service.fleet.live_calls]
 
 
 @router.get("/calls/{call_id}")

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 import argparse
+import json
 from typing import TYPE_CHECKING
 
 from dopline.actions import Actions, Report, cell, facts, run_on_store, save_privately, table
 from dopline.options import between
 from ivr.results import Reason, Result, explain
+from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ivr.store import Store
@@ -23,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     listing.add_argument("--label", default="", choices=_LABELS)
     listing.add_argument("--flagged", action="store_true", help="only replays, and voices on the watchlist")
     listing.add_argument("--limit", type=between(1, 10_000), default=50, metavar="N", help="(default: 50)")
+    add("live", _live, "list the calls in progress on this machine's server")
     add("summary", _summary, "count recent calls by result, and the accounts").add_argument(
         "--hours", type=between(1, 720), default=24, metavar="N", help="(default: 24)"
     )
@@ -41,6 +44,24 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
     calls = [describe_call(call) for call in store.browse.calls(wanted, limit=args.limit).items]
     columns = ("ended_at", "call_id", "account", "purpose", "result", "reason", "score", "policy", "flag", "label")
     return [{name: call[name] for name in columns} for call in calls], table(calls, columns) or "No calls."
+
+
+def _live(store: Store, args: argparse.Namespace) -> Report:
+    import asyncio
+    from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
+
+    from dopline.phone_numbers import is_running, own_number
+
+    async def ask() -> bytes:
+        async with own_number(args.settings) as server:
+            request = Request(f"{server.url}/api/v1/live-calls", headers={"Authorization": f"Bearer {server.token}"})
+            with build_opener(ProxyHandler({}), HTTPSHandler(context=server.tls)).open(request, timeout=30) as answer:
+                return bytes(answer.read())
+
+    if not is_running(args.settings):
+        raise InputError("no server is running at the address in [http]")
+    calls = json.loads(asyncio.run(ask()))
+    return calls, table(calls, ("call_id", "purpose", "account", "policy")) or "No calls are in progress."
 
 
 def _summary(store: Store, args: argparse.Namespace) -> Report:

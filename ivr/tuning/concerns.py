@@ -8,6 +8,7 @@ from scipy import special
 from ivr.store import Store
 from ivr.tuning.own_calls import CrossScores
 from verifier.calibration import Calibration
+from verifier.decision import OperatingPoint
 
 OFTEN_REJECTED, EASILY_IMITATED = "often-rejected", "easily-imitated"
 _MOST_OF_A_KIND = 200
@@ -39,7 +40,9 @@ def easily_imitated(cross: CrossScores, calibration: Calibration) -> list[Concer
     trials = cross.impostors
     firsts = np.unique([trials.accounts, trials.speakers], axis=1, return_index=True)[1]
     callers = np.bincount(trials.accounts[firsts])
-    close = np.bincount(trials.accounts[firsts], trials.accepted(calibration, _CLOSE)[firsts]).astype(int)
+    close = np.bincount(trials.accounts[firsts], trials.accepted(calibration, OperatingPoint(_CLOSE))[firsts]).astype(
+        int
+    )
     found = []
     for number in np.flatnonzero((close > 1) & (special.bdtrc(close - 1, callers, _CLOSE) < _BY_CHANCE)):
         count, of = int(close[number]), int(callers[number])

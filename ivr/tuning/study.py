@@ -84,7 +84,7 @@ class Study:
         return Estimate(
             point,
             threshold,
-            self.impostors.sample.share(self.impostors.accepted(self.calibration, point.false_accept_rate)),
+            self.impostors.sample.share(self.impostors.accepted(self.calibration, point)),
             _refused(self._genuine, point, threshold),
             _refused(self._unsuspected, point, threshold) if self.source == CALLS else None,
             self._frauds.sample.share(self._frauds.replay(point, threshold).accepted),

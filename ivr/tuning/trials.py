@@ -75,7 +75,10 @@ class Impostors:
     def sample(self) -> Sample:
         return Sample(np.ones(len(self.scores)), (self.accounts, self.speakers))
 
-    def accepted(self, calibration: Calibration, false_accept_rate: float) -> Flags:
+    def accepted(self, calibration: Calibration, point: OperatingPoint) -> Flags:
         """A real impostor gets several looks, so one look is held to the lower score that it reaches as often."""
-        thresholds = np.array([calibration.threshold(OperatingPoint(false_accept_rate, n, n)) for n in LOOKS])
-        return np.asarray(self.scores >= thresholds[np.clip(self.digits, FEWEST_DIGITS, MOST_DIGITS) - FEWEST_DIGITS])
+        threshold = calibration.threshold(point)
+        mean, deviation = calibration.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
+        means, deviations = calibration.tails.diagonal()
+        for_one_look = np.minimum(means + deviations * (threshold - mean) / deviation, threshold)
+        return np.asarray(self.scores >= for_one_look[np.clip(self.digits, FEWEST_DIGITS, MOST_DIGITS) - FEWEST_DIGITS])

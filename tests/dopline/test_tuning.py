@@ -1,7 +1,9 @@
 """The commands that share the console's logic."""
 
+import asyncio
 import io
 import json
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,10 @@ import pytest
 
 import dopline
 from dopline.cli import main
-from sim.served import write_config
+from sim.audiosocket import StandInPbx
+from sim.served import served, write_config
 from sim.speakers import SYNTHETIC_WORDS, Repertoire
-from tests.serving import AMI
+from tests.serving import AMI, RawLine, until
 from tests.whole_calls import speakers_in
 from verifier.settings import VerifierSettings
 
@@ -94,3 +97,20 @@ def test_users_and_tokens(voices, run, monkeypatch):
     assert store.tokens.find(token).role == run("tokens list --json")[0]["role"] == "application"
     run("tokens revoke crm")
     assert store.tokens.find(token) is None
+
+
+async def test_a_real_server_shows_its_live_calls(run, voices):
+    async with StandInPbx() as pbx:
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            config = write_config(Path("dopline.toml"), [pbx.ami.settings], http={"port": spare.getsockname()[1]})
+        assert "no server is running" in run("calls live", 2)
+        run("policies set default --shadow")
+        async with served(config) as server:
+            await server.started()
+            assert "shadow" in (await server.logged("is not in force"))["message"]
+            pbx.port = server.port
+            await (line := await RawLine.open(pbx)).until_prompted()
+            await until(lambda: asyncio.to_thread(run, "calls live --json"))
+            assert line.request.call_id in await asyncio.to_thread(run, "calls live")
+            line.writer.close()
+    assert [token.name.partition("-")[0] for token in voices.store.tokens.all()] == ["simulator"]

@@ -8,7 +8,7 @@ from ivr.store import CallRecord
 TERMS = {"false_accept_rate": 0.0001, "min_digits": 8, "max_digits": 16, "shadow": False}
 ALLOWED = {
     "viewer": {
-        *("list_calls", "get_call", "list_accounts", "get_account"),
+        *("list_calls", "list_live_calls", "get_call", "list_accounts", "get_account"),
         *("list_policies", "get_policy", "list_policy_changes"),
     },
     "application": {

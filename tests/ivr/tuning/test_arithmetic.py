@@ -28,6 +28,13 @@ def test_a_replay_decides_as_a_call_does(verifier, point, scores):
     assert (replay.accepted[0], replay.unsure[0], replay.digits[0]) == (decision == "accept", False, digits)
 
 
+def test_an_impostors_one_look_allows_for_the_others_that_a_call_would_give(verifier):
+    calibration, several, one = verifier.model.calibration, OperatingPoint(0.05), OperatingPoint(0.05, 6, 6)
+    for point, expected in ((several, [True, True]), (one, [False, True])):
+        scores = calibration.threshold(point) + np.array([-0.1, 0.1])
+        assert Impostors(scores, *np.full((3, 2), 6)).accepted(calibration, point).tolist() == expected
+
+
 @pytest.mark.parametrize("hits", [0, 1, 17, 100])
 def test_with_independent_trials_the_interval_is_clopper_and_pearsons(hits):
     figure = Sample(np.ones(100), (np.arange(100),)).share(np.arange(100) < hits)
