@@ -32,6 +32,7 @@ def accounts_page(visit: Viewer, name: str = "", standing: Standing | None = Non
         page=visit.store.browse.accounts(standing, after),
         overview=visit.store.browse.overview(),
         concerns=visit.service.tuner.concerns(),
+        is_studied=visit.service.tuner.latest() is not None,
         most_concerns=_MOST_CONCERNS,
         standing=standing,
         after=after,

@@ -22,7 +22,7 @@ def plain_percent(rate: float, digits: int = 6) -> str:
 
 
 def percent(rate: float) -> str:
-    return f"{plain_percent(rate, 3 if rate > 0.1 else 2)}%"
+    return f"{plain_percent(round(rate, 6), 3 if rate > 0.1 else 2)}%"
 
 
 def one_in(rate: float) -> str:

@@ -14,7 +14,8 @@ _MOST_HELD = 100
 @router.get("/review")
 def review_page(visit: Viewer) -> Response:
     watched = visit.store.watchlist.all()
-    model_id = visit.service.verifier().model_id if watched else ""
+    # The first study loads the model in the background, which would take this page a second.
+    model_id = visit.service.verifier().model_id if watched and visit.service.tuner.latest() else ""
     held = visit.store.held.all()
     return visit.page("review.html", held=held, most_held=_MOST_HELD, watched=watched[::-1], model_id=model_id)
 

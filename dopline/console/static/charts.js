@@ -69,7 +69,7 @@ function shareAbove(shares, edges, threshold) {
 }
 
 export function drawDet(svg, picture, marks) {
-  const { left, top, right, bottom } = clear(svg, 62, 10);
+  const { left, top, right, bottom } = clear(svg, 66, 10);
   const axis = (start, end) => (rate) =>
     scale(probit(LEAST_RATE), probit(MOST_RATE), start, end)(probit(clamp(rate, LEAST_RATE, MOST_RATE)));
   const [x, y] = [axis(left, right), axis(bottom, top)];
@@ -77,7 +77,7 @@ export function drawDet(svg, picture, marks) {
     const label = `${+(100 * rate).toPrecision(2)}%`;
     add(svg, "path", { class: "grid", d: `M${x(rate)} ${top}V${bottom}M${left} ${y(rate)}H${right}` });
     add(svg, "text", { x: x(rate), y: bottom + 16 }, label);
-    add(svg, "text", { class: "end", x: left - 6, y: y(rate) + 4 }, label);
+    add(svg, "text", { class: "end", x: left - 10, y: y(rate) + 4 }, label);
   }
   add(svg, "path", { class: "grid", fill: "none", d: `M${left} ${top}V${bottom}H${right}` });
   add(svg, "text", { x: (left + right) / 2, y: bottom + 35 }, "Impostors let in");

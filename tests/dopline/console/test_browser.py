@@ -11,6 +11,7 @@ import pytest
 from playwright.async_api import expect
 
 from dopline.console.formats import link
+from ivr.screening import new_voice
 from ivr.store import NotFound
 from sim.speakers import Repertoire
 from tests.console import AWKWARD
@@ -222,6 +223,22 @@ async def test_a_test_call_takes_chromium_s_microphone_and_keys(site, logged_in)
         await button(page, "0").click()
         await expect(page.locator("#headline")).to_have_text("Operator")
         await expect(button(page, "Verify")).to_be_focused()
+
+
+async def test_failures_are_cleared_and_a_waiting_enrolment_approved(site, logged_in):
+    holder, stranger = site.cast.speakers[2], site.cast.speakers[-1]
+    name, consent = site.cast.account(holder), site.store.voices.consent(site.cast.account(holder))
+    assert site.ring(stranger, holder).result == "rejected"
+    site.store.held.hold(name, new_voice(site.stage.verifier, stranger.enrol, consent)[0], "voice-differs")
+    async with logged_in(path=link("/account", name=name)) as page:
+        await button(page, "Clear failures").click()
+        await page.get_by_role("link", name="waits for review").click()
+        await expect(button(page, "Approve")).to_be_visible()
+        assert site.store.accounts.get(name).failures == 0
+        assert (await downloaded(page, "Download audio")).startswith(b"RIFF")
+        await button(page, "Approve").click()
+        await expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    assert site.ring(stranger, holder).result == "verified"
 
 
 async def test_an_account_gets_a_code_and_is_exported_and_erased(site, logged_in):
