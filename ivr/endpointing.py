@@ -66,8 +66,8 @@ class Endpointer:
         whole = len(pcm) - len(pcm) % FRAME_BYTES
         self._unframed = pcm[whole:]
         frames = np.frombuffer(pcm, "<i2", whole // 2).astype(np.float32).reshape(-1, FRAME_BYTES // 2)
-        # Differences weigh a hiss at the start of a word up, and rumble down.
-        change = frames[:, 1:] - frames[:, :-1]
+        # Differences weigh rumble down. Over one sample, not two, they would also let a line's hiss hide a deep voice.
+        change = frames[:, 2:] - frames[:, :-2]
         for start, power in zip(range(0, whole, FRAME_BYTES), np.vecdot(change, change).tolist(), strict=True):
             self._take_frame(pcm[start : start + FRAME_BYTES], power, now)
 

@@ -1,4 +1,4 @@
-"""`dopline adapt`, on real callers made unlike any in training: all speak through one ringing microphone."""
+"""`dopline adapt`, on real callers made unlike any in training: all ring over one trunk that whines at 1,500 Hz."""
 
 import json
 import shutil
@@ -8,7 +8,6 @@ from itertools import takewhile
 
 import numpy as np
 import pytest
-from scipy import signal
 from sqlalchemy import select, update
 
 from dopline import Installation, Take
@@ -28,8 +27,12 @@ ENROLLED = 8
 
 
 def foreign(takes):
-    ringing = (signal.lfilter([1], [1, *[0] * 8, 0.7], take.samples) for take in takes)
-    return [Take(np.float32(0.3 * each / abs(each).max()), t.digits) for each, t in zip(ringing, takes, strict=True)]
+    def whining(samples):
+        return np.float32(
+            0.3 * samples / abs(samples).max() + 0.02 * np.sin(np.arange(len(samples)) * 2 * np.pi * 3 / 16)
+        )
+
+    return [Take(whining(take.samples), take.digits) for take in takes]
 
 
 def enrol(installation, speaker):

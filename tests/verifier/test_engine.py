@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 
 from verifier.answer import Take
 from verifier.decision import Decision, OperatingPoint
@@ -112,3 +113,16 @@ def test_a_damaged_model_is_named(tmp_path, name, keep):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:keep])
     with pytest.raises(InputError, match=tmp_path.name):
         Verifier.load(tmp_path)
+
+
+def test_a_shared_odd_microphone_neither_admits_strangers_nor_shuts_out_the_holder(verifier, voiceprint, dev_words):
+    def ringing(takes):
+        return [Take(signal.lfilter([0.5], [1, *[0] * 8, 0.7], t.samples).astype(np.float32), t.digits) for t in takes]
+
+    def decision(enrolled, speaker):
+        heard = [verifier.hear(take.samples, take.digits) for take in ringing(dev_words[speaker]["test"][:12])]
+        return verifier.decide(verifier.score(enrolled, verifier.measure(heard)), 12, OperatingPoint())
+
+    through_it = verifier.enrol(ringing(dev_words["m10"]["enrol"]))
+    assert {decision(through_it, f"m{number}") for number in range(11, 22)} == {"reject"}
+    assert decision(through_it, "m10") == decision(voiceprint, "m10") == "accept"

@@ -7,10 +7,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from verifier.dop.streams import CEPSTRA
 from verifier.features import Frames
 from verifier.hmm import Indices
 
 Floats = NDArray[np.float32]
+# In squared deviations a frame. Nineteen calls in twenty lie below the first, and nearly all below the second.
+_ODD_FILTERS = (2, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,24 @@ class Eigenchannels:
         precision = (heard.counts @ self._overlaps).reshape(len(flat), -1) + np.eye(len(flat))
         line = np.linalg.solve(precision, flat @ heard.sums.ravel()).astype(np.float32)
         return (line @ flat).reshape(heard.sums.shape)
+
+
+class Lines:
+    """Takes the usual lines' effect out of a call, and that of any fixed filter if it is too strong to be a voice.
+
+    Otherwise all who speak through one odd microphone would be alike.
+    """
+
+    def __init__(self, eigenchannels: Floats, mixtures: Mixtures) -> None:
+        filters = mixtures.whitening[:, :, :CEPSTRA].transpose(2, 0, 1)  # a filter adds a constant to the cepstra
+        self._usual = Eigenchannels(eigenchannels)
+        self._any = Eigenchannels(np.concatenate([eigenchannels, filters]))
+
+    def shift(self, heard: Statistics) -> Floats:
+        usual = self._usual.shift(heard)
+        further = self._any.shift(heard) - usual
+        strength = heard.counts @ np.einsum("gf,gf->g", further, further) / (heard.counts.sum() + 1e-6)
+        return usual + further * np.float32(np.interp(strength, _ODD_FILTERS, (0, 1)))
 
     def remove(self, heard: Statistics) -> Statistics:
         return Statistics(heard.counts, heard.sums - heard.counts[:, None] * self.shift(heard))

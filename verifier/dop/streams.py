@@ -14,9 +14,9 @@ from verifier.vocabulary import STATES_PER_WORD
 
 # A digit's other names, such as "oh", are too scarce in training and enrolment to give evidence about a voice.
 STATES = len(DIGITS) * STATES_PER_WORD
-_ORDER, _CEPSTRA = 18, 20
-WIDTH = 2 * _CEPSTRA + 2
-FIRST_DELTA = _CEPSTRA + 2
+_ORDER, CEPSTRA = 18, 20
+WIDTH = 2 * CEPSTRA + 2
+FIRST_DELTA = CEPSTRA + 2
 IN_STREAM = np.eye(2, dtype=np.float32)[(np.arange(WIDTH) >= FIRST_DELTA).astype(int)]  # (features, streams)
 
 _PITCH_FRAMING = Framing(window=320, fft_size=512, pre_emphasis=0)
@@ -35,7 +35,7 @@ def speech_features(samples: Samples, states: Indices) -> tuple[Frames, Indices]
         return np.zeros((0, WIDTH), np.float32), states[:0]
     with_neighbours = np.flatnonzero(np.convolve(is_digit, np.ones(5))[2:-2])
     # Fitting the root of the spectrum spends fewer poles on the strongest peaks, which noise and handsets move.
-    cepstra = lpc_cepstra(np.sqrt(FRAMING.power(samples, with_neighbours)), _ORDER, _CEPSTRA)
+    cepstra = lpc_cepstra(np.sqrt(FRAMING.power(samples, with_neighbours)), _ORDER, CEPSTRA)
     kept = is_digit[with_neighbours]
     pitch = _pitch(_PITCH_FRAMING.power(samples, with_neighbours[kept]))
     return np.hstack([cepstra[kept], pitch, deltas(cepstra)[kept]]), states[is_digit]

@@ -8,7 +8,7 @@ import numpy as np
 from verifier.audio import Samples
 from verifier.copies import line_copies
 from verifier.derived import Arrays
-from verifier.dop.background import Eigenchannels, Floats, Mixtures, Statistics
+from verifier.dop.background import Floats, Lines, Mixtures, Statistics
 from verifier.dop.cohort import Cohort
 from verifier.dop.streams import IN_STREAM, WIDTH, is_scored, speech_features
 from verifier.hmm import Indices
@@ -21,7 +21,7 @@ _NEAREST_IN_COHORT = slice(-22, -2)  # not the very nearest: the caller, or a re
 # Voices far from the impostors' mean are alike for that reason alone, so distance beyond these costs a little.
 _NEAR_ATTEMPT, _NEAR_VOICEPRINT, _COST_OF_DISTANCE = 1.0, 0.03, 0.05
 # A holder scores higher on a quiet line, so the same score says less there.
-_QUIET_LINES, _COST_OF_QUIET = (30, 45), (0, 0.021)  # signal to noise in dB, and what it costs
+_QUIET_LINES, _COST_OF_QUIET = (33, 45), (0, 0.021)  # signal to noise in dB, and what it costs
 _MOST_ADAPTED = 0.5  # of the enrolment's weight, in each Gaussian
 _ENROLMENT_LINES = 10
 _TINY = np.float32(1e-6)
@@ -35,22 +35,23 @@ class Dop:
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
         self.mixtures = Mixtures(*(arrays[name].astype(np.float32) for name in Mixtures.__annotations__))
-        self.channels = Eigenchannels(arrays["eigenchannels"].astype(np.float32))
+        self._lines = Lines(arrays["eigenchannels"].astype(np.float32), self.mixtures)
         self._cohort = Cohort(arrays["cohort"])
 
     def observe(self, samples: Samples, states: Indices) -> Arrays:
         frames, scored_states = speech_features(samples, states)
+        quiet = np.interp(measure_quality(samples, states >= 0).signal_to_noise, _QUIET_LINES, _COST_OF_QUIET)
         return {
             "frames": frames,
             "states": scored_states,
             "is_scored": is_scored(states[states >= 0]),
-            "quiet": np.interp(measure_quality(samples, states >= 0).signal_to_noise, _QUIET_LINES, _COST_OF_QUIET),
+            "quiet": np.array(quiet),
         }
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         copies, states = line_copies(takes, _ENROLMENT_LINES)
         heard = [self.mixtures.statistics(*speech_features(copy, states)) for copy in copies]
-        return self.voiceprint_from(vars(average([self.channels.remove(each) for each in heard])))
+        return self.voiceprint_from(vars(average([self._lines.remove(each) for each in heard])))
 
     def voiceprint_from(self, statistics: Arrays) -> Arrays:
         heard = _read(statistics)
@@ -63,7 +64,7 @@ class Dop:
         return _voiceprint(enrolled, Statistics(counts * kept, sums * kept[:, None]))
 
     def measure(self, observations: Sequence[Arrays]) -> Arrays:
-        heard = self.channels.remove(self.mixtures.statistics(*_joined(observations)))
+        heard = self._lines.remove(self.mixtures.statistics(*_joined(observations)))
         damping = 1 / (1 + heard.counts / _SATURATION)
         counts, squares = heard.counts * damping, np.square(heard.sums * damping[:, None]) @ IN_STREAM
         # A Gaussian whose frames lie far out has more likely met a noise than an unusual voice.
@@ -94,7 +95,7 @@ class Dop:
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Floats]:
         frames, states = _joined(observations)
         mixtures, (_, offsets) = self.mixtures, _offsets(voiceprint)
-        shift = self.channels.shift(mixtures.statistics(frames, states))
+        shift = self._lines.shift(mixtures.statistics(frames, states))
         # log N(z; offset, I) − log N(z; 0, I) is linear in the whitened frame z, and so in the frame itself.
         slopes = (offsets[:, None] @ mixtures.whitening).reshape(mixtures.means.shape)
         levels = (offsets * (shift + offsets / 2)).sum(axis=1).reshape(mixtures.log_weights.shape)

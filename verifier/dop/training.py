@@ -10,7 +10,7 @@ from scipy import linalg
 
 from verifier.audio import Samples
 from verifier.channel import LineKind
-from verifier.dop.background import Eigenchannels, Floats, Mixtures, Statistics
+from verifier.dop.background import Floats, Lines, Mixtures, Statistics
 from verifier.dop.cohort import quantised
 from verifier.dop.streams import STATES, WIDTH, speech_features
 from verifier.dop.system import RELEVANCE, Dop, average
@@ -54,16 +54,17 @@ class Trainer:
         runs = [run for run in self._runs if run.speaker not in without]
         mixtures = _fit_mixtures(runs)
         heard = [[mixtures.statistics(copy, run.states) for copy in run.copies] for run in runs]
-        channels = _fit_eigenchannels(heard)
+        eigenchannels = _fit_eigenchannels(heard)
+        lines = Lines(eigenchannels, mixtures)
         voices = defaultdict(list)
         for run, copies in sorted(zip(runs, heard, strict=True), key=lambda pair: abs(pair[0].speed - 1)):
             voices[run.speaker, run.speed].append(copies)
-        cohort = [_cohort_voice(own, channels) for own in list(voices.values())[:_LARGEST_COHORT]]
+        cohort = [_cohort_voice(own, lines) for own in list(voices.values())[:_LARGEST_COHORT]]
         return Dop(
             {
                 **vars(mixtures),
                 "whitening": mixtures.whitening.astype(np.float16),
-                "eigenchannels": channels.directions.astype(np.float16),
+                "eigenchannels": eigenchannels.astype(np.float16),
                 "cohort": np.array(cohort),
             }
         )
@@ -122,16 +123,16 @@ def _offsets(heard: Statistics) -> Floats:
     return heard.sums / (heard.counts + RELEVANCE)[:, None]
 
 
-def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Eigenchannels:
+def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Floats:
     """The main ways in which the same words differ from line to line."""
     offsets = [np.array([_offsets(copy).ravel() for copy in copies]) for copies in heard]
     changes = np.concatenate([each - each.mean(axis=0) for each in offsets])
     count = min(_EIGENCHANNELS, len(changes) - 1)
     _, mixes = linalg.eigh(changes @ changes.T, subset_by_index=(len(changes) - count, len(changes) - 1))
     directions = mixes.T @ changes * np.float32(_EIGENCHANNEL_SCALE / np.sqrt(len(changes)))
-    return Eigenchannels(directions.reshape(count, -1, WIDTH))
+    return np.asarray(directions.reshape(count, -1, WIDTH))
 
 
-def _cohort_voice(own: Sequence[Sequence[Statistics]], channels: Eigenchannels) -> NDArray[np.int8]:
-    mean = average([channels.remove(copy) for copies in own for copy in copies])
+def _cohort_voice(own: Sequence[Sequence[Statistics]], lines: Lines) -> NDArray[np.int8]:
+    mean = average([lines.remove(copy) for copies in own for copy in copies])
     return quantised(_offsets(Statistics(mean.counts * len(own), mean.sums * len(own))))
