@@ -56,6 +56,7 @@ def logged_in(browser, site):
         await page.get_by_label("Password").fill(PASSWORD)
         await page.keyboard.press("Enter")
         await expect(page.get_by_role("button", name="Log out")).to_be_visible()
+        await page.wait_for_load_state()
         yield page
         await context.close()
         assert not faults

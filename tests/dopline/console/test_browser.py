@@ -53,12 +53,23 @@ async def tab_to(page, target):
     pytest.fail(f"Tab never reaches {target}")
 
 
+def borderline_call(site):
+    """One that only the easiest policy accepts. Whatever the model, some blend of two people's digits will do."""
+    point = replace(site.stage.settings.operating_point, false_accept_rate=0.1)
+    easiest = site.stage.verifier.model.calibration.threshold(point)
+    for holder, other in itertools.pairwise(site.cast.speakers):
+        for split in "456789":
+            words = [take for take in holder.test if take.digits < split]
+            blend = replace(holder, test=words + [take for take in other.test if take.digits >= split])
+            if (call := site.ring(blend, holder)).result == "verified":
+                break
+            if call.reason == "voice-differs" and call.score > easiest + 0.1:
+                return blend, holder, call
+    pytest.fail("no call was near the threshold")
+
+
 async def test_moving_the_threshold_changes_a_call_and_undo_changes_it_back(site, logged_in):
-    verifier, speakers = site.stage.verifier, site.cast.speakers
-    easiest = verifier.model.calibration.threshold(replace(site.stage.settings.operating_point, false_accept_rate=0.1))
-    for impostor, holder in itertools.permutations(speakers, 2):
-        if (call := site.ring(impostor, holder)).result == "rejected" and call.score > easiest:
-            break
+    impostor, holder, call = borderline_call(site)
     async with logged_in() as page:
         await expect(page.locator("#scores .handle")).to_be_visible()
         await expect(page.locator("#notes")).to_contain_text("Too little data")
@@ -119,6 +130,7 @@ async def test_a_scores_file_is_loaded_and_a_bad_one_explained(logged_in):
         await expect(page.get_by_role("alert")).to_contain_text("“<i>.csv”: no line names the columns")
         await load("\n".join(["account,score,label", *rows]))
         await expect(page.locator(".legend")).to_contain_text("Genuine, 1,000")
+        await expect(page.locator("#det .handle")).to_be_visible()
         await page.locator("#det").click(position={"x": 70, "y": 30})
         await expect(page.get_by_label("False accepts, %")).to_have_value(re.compile(r"^0\.0"))
 
