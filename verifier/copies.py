@@ -10,15 +10,16 @@ from verifier.channel import Line, LineKind
 from verifier.features import FRAMING
 from verifier.hmm import Indices
 
-_LINE = LineKind((0.1, 0.5), (11, 26), 4, (), (0, 0.03))  # a codec would double the time, and gain nothing
+_LINE = LineKind((0.1, 0.5), (11, 26), 4, (), (0, 0.03))
+_MOBILE_LINE = LineKind((0.1, 0.4), (18, 30), 4, ("gsm",), (0, 0.03))  # its codec triples the time
 _MARGIN = 5  # frames
 
 
-def line_copies(takes: Sequence[tuple[Samples, Indices]], lines: int) -> tuple[list[Samples], Indices]:
+def line_copies(takes: Sequence[tuple[Samples, Indices]], lines: int, mobile: int = 0) -> tuple[list[Samples], Indices]:
     """The takes end to end, as recorded and then down each line, and their states. The lines never change."""
     samples, states = map(np.concatenate, zip(*(without_pauses(*take) for take in takes), strict=True))
     rng = np.random.default_rng(0)
-    return [samples, *(line.carry(samples, rng) for line in _lines(lines))], states
+    return [samples, *(line.carry(samples, rng) for line in _lines(lines, mobile))], states
 
 
 def without_pauses(samples: Samples, states: Indices) -> tuple[Samples, Indices]:
@@ -27,6 +28,6 @@ def without_pauses(samples: Samples, states: Indices) -> tuple[Samples, Indices]
 
 
 @cache
-def _lines(count: int) -> list[Line]:
+def _lines(count: int, mobile: int) -> list[Line]:
     rng = np.random.default_rng(0)
-    return [_LINE.draw(rng) for _ in range(count)]
+    return [kind.draw(rng) for kind in [_LINE] * count + [_MOBILE_LINE] * mobile]

@@ -40,7 +40,7 @@ class Network:
         return Alignment(*_viterbi(scores, self._columns, self._firsts, self._arcs, self._weights, self._finals))
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _viterbi(
     scores: Frames, columns: Indices, firsts: Indices, arcs: Indices, weights: NDArray[np.float64], finals: Indices
 ) -> tuple[float, Indices, Indices, Indices]:

@@ -23,7 +23,7 @@ _NEAR_ATTEMPT, _NEAR_VOICEPRINT, _COST_OF_DISTANCE = 1.0, 0.03, 0.05
 # A holder scores higher on a quiet line, so the same score says less there.
 _QUIET_LINES, _COST_OF_QUIET = (33, 45), (0, 0.021)  # signal to noise in dB, and what it costs
 _MOST_ADAPTED = 0.5  # of the enrolment's weight, in each Gaussian
-_ENROLMENT_LINES = 10
+_ENROLMENT_LINES, _MOBILE_LINES = 7, 2
 _TINY = np.float32(1e-6)
 
 
@@ -49,7 +49,7 @@ class Dop:
         }
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
-        copies, states = line_copies(takes, _ENROLMENT_LINES)
+        copies, states = line_copies(takes, _ENROLMENT_LINES, _MOBILE_LINES)
         heard = [self.mixtures.statistics(*speech_features(copy, states)) for copy in copies]
         return self.voiceprint_from(vars(average([self._lines.remove(each) for each in heard])))
 
