@@ -3,6 +3,7 @@
 import { showTrouble } from "./console.js";
 
 const RATE = 8000;
+const BUFFER_SECONDS = 0.08; // so that a busy computer does not chop the speech
 // These would reshape the voice that is to be measured. The server removes the prompts' echo itself.
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false, channelCount: 1 };
 const TONES = { verified: "good", enrolled: "good", rejected: "bad", locked: "bad", error: "bad" };
@@ -97,7 +98,7 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const [purpose, account] = [event.submitter.value, form.elements.account.value.trim()];
   const dialling = { purpose, account, vouched: purpose === "enrol" && account !== "", policy: form.elements.policy.value };
-  const call = { audio: new AudioContext() };
+  const call = { audio: new AudioContext({ latencyHint: BUFFER_SECONDS }) };
   hangUp.onclick = () => (call.ended = true);
   showTrouble("");
   byId("transcript").replaceChildren();

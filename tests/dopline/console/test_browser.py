@@ -22,7 +22,7 @@ PAGES = ["/tuning", "/policies", "/calls", "/accounts", "/review", "/audit"]
 # Chromium's own fake microphone plays one fixed file, and so cannot repeat random digits.
 ANSWERING_MICROPHONE = """
 navigator.mediaDevices.getUserMedia = async () => {
-  const audio = new AudioContext(), microphone = audio.createMediaStreamDestination();
+  const audio = new AudioContext({latencyHint: 0.08}), microphone = audio.createMediaStreamDestination();
   window.say = (samples, delay) => {
     const buffer = new AudioBuffer({length: samples.length, sampleRate: 8000});
     buffer.copyToChannel(Float32Array.from(samples), 0);
@@ -218,7 +218,7 @@ async def test_a_test_call_verifies_the_voice_at_a_fake_microphone(site, logged_
             await page.evaluate(
                 "([s, delay]) => say(s, delay)", [speech.tolist(), len(site.stage.prompts.pcm(digits)) / 16000]
             )
-        await expect(page.locator("#headline")).to_have_text("Verified")
+        assert await page.locator("#headline").inner_text() == "Verified", await page.inner_text("#transcript")
         await page.get_by_role("link", name="See this call").click()
         await expect(page.get_by_role("heading", level=1)).to_contain_text("Verified")
 
