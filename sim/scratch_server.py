@@ -26,6 +26,8 @@ def scratch_installation() -> Iterator[Path]:
         signal.raise_signal(signal.SIGINT)
 
     earlier = {number: signal.signal(number, interrupt) for number in (signal.SIGTERM, signal.SIGHUP)}
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job
+        earlier[signal.SIGINT] = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with TemporaryDirectory(prefix="dopline-") as folder:
             set_up(config := write_config(Path(folder, CONFIG_NAME), [AmiSettings(secret="unused")]))

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from verifier.decision import FEWEST_DIGITS, MOST_DIGITS, OperatingPoint
 
 LOOKS = range(FEWEST_DIGITS, MOST_DIGITS + 1)
-# A few training speakers may include no two who sound alike. But impostors reach a ratio r about e^r times less often
-# than holders land on it, so this share of holders puts a floor under the threshold.
-_HOLDERS_NEAR_THRESHOLD = 0.03
+# A few training speakers may include no two who sound alike, so no threshold goes below a line that was set on other
+# callers: it is 0 at this rate, and rises by this much for each tenfold fall in the rate.
+_FLOOR_RATE, _FLOOR_PER_DECADE = 0.022, 3.2
 
 
 def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
@@ -37,4 +37,4 @@ class Calibration:
     def threshold(self, point: OperatingPoint) -> float:
         mean, deviation = self.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
         fitted = float(mean - deviation * NormalDist().inv_cdf(point.false_accept_rate))
-        return max(fitted, math.log(_HOLDERS_NEAR_THRESHOLD / point.false_accept_rate))
+        return max(fitted, _FLOOR_PER_DECADE * math.log10(_FLOOR_RATE / point.false_accept_rate))

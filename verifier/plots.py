@@ -47,7 +47,7 @@ def roc_plot(curves: Mapping[str, Errors], title: str = "") -> str:
 
 def histogram_plot(scores: Mapping[str, Floats], title: str = "") -> str:
     def draw(axes: "Axes") -> None:
-        edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), _BINS)
+        edges = np.histogram_bin_edges(np.concatenate(list(scores.values())).clip(-1e9, 1e9).round(6), _BINS)
         shares = {name: 100 * np.histogram(own, edges)[0] / max(len(own), 1) for name, own in scores.items()}
         _draw_lines(axes, {name: (edges.repeat(2)[1:-1], share.repeat(2)) for name, share in shares.items()})
 

@@ -1,9 +1,12 @@
 """Scores recorded trials, by the code that scores calls."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from verifier.errors import InputError
 from verifier.tables import Recording, Row, read_table, write_table
 
 _ADDED = ("score", "heard", "decision")
+_MOST_THREADS = 4
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +49,9 @@ def score_trials(
             raise row.error(f"account {row.text('account')!r} is not in {enrol}")
         _prompt(verifier, row)
         by_recording[row.recording()].append(row)
-    voiceprints = {account: _enrol(verifier, own) for account, own in enrolments.items()}
+    # Enrolment is mostly codecs and transforms, which run outside the interpreter's lock.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        voiceprints = dict(zip(enrolments, pool.map(partial(_enrol, verifier), enrolments.values()), strict=True))
     scored = {
         result.trial.line: result
         for sharing in by_recording.values()

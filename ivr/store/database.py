@@ -144,7 +144,8 @@ class Database:
         if owner := self.find(connection, check_account_name(name), lock=True):
             return owner
         # If the installation's key has been rotated since this process started, nothing may be wrapped by the old one.
-        self._open_lookup_key(connection)
+        if self._open_lookup_key(connection).as_text() != self._lookup_key.as_text():
+            raise StoreError(f"{self.location}: was restored since this process started; restart it")
         # Another server may create it first.
         with suppress(IntegrityError), connection.begin_nested():
             connection.execute(insert(accounts), self.new_account(name, Key()))

@@ -36,6 +36,10 @@ def restore(backup: Path, url: URL, key: Key, actor: str) -> None:
     """Only into a database that is missing or empty, so that nothing is ever overwritten."""
     if not backup.is_file():
         raise InputError(f"{backup}: no such file")
+    # SQLite would delete this journal on making a new database beside it.
+    journal = Path(f"{url.database}-wal")
+    if url.get_backend_name() == "sqlite" and journal.exists() and not Path(str(url.database)).exists():
+        raise InputError(f"{journal}: holds the old database's newest data; stop the servers, and move it too")
     with TemporaryDirectory(prefix="dopline-") as folder:
         # Opening a store upgrades it, and the backup must stay as it is.
         copy = sqlite_url(Path(shutil.copyfile(backup, Path(folder, "backup.db"))))
@@ -45,7 +49,8 @@ def restore(backup: Path, url: URL, key: Key, actor: str) -> None:
             raise StoreError(f"{backup}: {str(error).removeprefix(f'{copy.database}: ')}") from error
         with source, Store(url, key, actor=actor) as store, store.database.writing() as target:
             if any(target.scalar(select(table.c.id).limit(1)) for table in (accounts, audit)):
-                raise InputError(f"{store.database.location}: is in use; move it away, or name an empty database")
+                advice = "stop the servers and move it away with any -wal file, or name an empty database"
+                raise InputError(f"{store.database.location}: is in use; {advice}")
             _copy(source, target)
             if target.dialect.name == "postgresql":
                 target.execute(text("SELECT setval(pg_get_serial_sequence('audit', 'id'), max(id)) FROM audit"))

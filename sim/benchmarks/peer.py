@@ -1,10 +1,12 @@
 """Runs another verifier, as a command that reads and writes the tables of `dopline score`."""
 
 import os
+import re
 import shlex
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -41,12 +43,17 @@ class Scorer:
         with TemporaryFile("w+") as output:
             began = time.perf_counter()
             process = subprocess.Popen(words, stdout=output, stderr=output, env=os.environ | _ONE_THREAD)
-            _, status, usage = os.wait4(process.pid, 0)
+            # The peak in `usage` starts from this process's own size, so it is read as the child runs.
+            peak = 0.0
+            while not (ending := os.wait4(process.pid, os.WNOHANG))[0]:
+                peak = max(peak, _peak_megabytes(process.pid))
+                time.sleep(0.01)
+            _, status, usage = ending
             process.returncode = os.waitstatus_to_exitcode(status)
             if process.returncode:
                 output.seek(0)
                 raise InputError(f"{shlex.join(words)} failed:\n{output.read()[-2000:]}")
-        return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+        return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak)
 
     def rescore(self, callers: Mapping[str, Caller], trials: Sequence[Trials], digits: int) -> list[Trials]:
         """The same trials, on the first `digits` of each call, each with a single look."""
@@ -69,6 +76,14 @@ class Scorer:
             )
             for each in trials
         ]
+
+
+def _peak_megabytes(pid: int) -> float:
+    """0 where there is no /proc."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) / 1024
+    return 0
 
 
 def _save(path: Path, speech: Utterance) -> tuple[str, str]:

@@ -66,6 +66,8 @@ def test_a_whole_model_is_trained_from_transcripts_alone(callers, trials, tmp_pa
     pytest.importorskip("torch", reason="needs the train extra")
     assert main(["train", callers(6), "-o", str(tmp_path / "model"), "--steps", "250"]) == 0
     assert "other line" in capsys.readouterr().out
+    assert main(["train", callers(6), "-o", str(tmp_path / "model"), "--recogniser", "shipped"]) == 2
+    assert "holds another recogniser" in capsys.readouterr().err
     assert error_rate(tmp_path / "model", trials, tmp_path) < 0.15
 
 

@@ -5,6 +5,7 @@ from itertools import cycle
 import numpy as np
 import pytest
 
+from ivr.actions import Heard
 from ivr.playout import FRAME_BYTES, SILENCE
 from sim.speakers import Repertoire, lookalikes, silence
 from tests.scripted_session import prompts
@@ -108,7 +109,9 @@ def test_other_sounds_are_never_scored(exchange, sound):
     caller = exchange.caller(exchange.speakers[0], say=lambda _: SOUNDS[sound].astype(np.float32))
     assert exchange.ring(caller) in ("no-input", "rejected")
     assert caller.outcome.score is None
-    assert caller.outcome.digits <= (sound == "bystander")  # five tries at speech may hit on one digit
+    # Five tries at speech may hit on one digit. A hum can pass for "oh", whose frames are not scored.
+    passed = [turn.prompt for _, turn in caller.transcript if isinstance(turn, Heard) and turn.check == "match"]
+    assert passed in ([], ["0"] if sound == "hum" else []) or (sound == "bystander" and len(passed) == 1)
 
 
 @pytest.mark.parametrize("sound", ["key-tone", "cough", "hum"])

@@ -38,7 +38,7 @@ def test_a_studio_recording_is_resampled(folder):
     ("name", "spoil", "message"),
     [
         ("wait.wav", lambda path: path.unlink(), "lacks the prompts wait.wav"),
-        ("3.wav", lambda path: path.write_text("three"), "3.wav: not readable as audio"),
+        ("3.wav", lambda path: path.write_text("three"), "3.wav: damaged, or not in an audio format"),
         ("3.wav", lambda path: soundfile.write(path, np.zeros(4000), 8000), "3.wav: is silent"),
         ("3.wav", lambda path: shutil.copy(BUNDLED / "consent.wav", path), "3.wav: longer than the limit of 2 s"),
         ("texts.toml", lambda path: path.unlink(), "start from a copy"),

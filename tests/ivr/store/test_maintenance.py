@@ -43,6 +43,23 @@ def test_neither_a_backup_nor_a_restore_overwrites_anything(bench, store, tmp_pa
     assert bench.built_from("1") == "11"
 
 
+def test_a_restore_spares_the_journal_of_a_database_that_was_moved_away(bench, store, tmp_path):
+    back_up(store, backup := tmp_path / "backup.db")
+    (tmp_path / "moved.db-wal").write_bytes(b"newest")
+    with pytest.raises(InputError, match="move it too"):
+        restore(backup, sqlite_url(tmp_path / "moved.db"), bench.key, "operator")
+    assert (tmp_path / "moved.db-wal").read_bytes() == b"newest"
+
+
+def test_a_server_left_running_through_a_restore_makes_no_second_account(bench, store, tmp_path):
+    bench.enrol("1", "11")
+    back_up(store, backup := tmp_path / "backup.db")
+    with Store(url := sqlite_url(tmp_path / "new.db"), bench.key) as running:
+        restore(backup, url, bench.key, "operator")
+        with pytest.raises(StoreError, match="restart it"):
+            running.codes.issue("1")
+
+
 def test_after_rotation_only_the_new_key_opens_the_store(bench, store, key_file):
     retired = rotate_key(bench.url, key_file, "operator")
     assert retired.read_text() == bench.key.as_text()
