@@ -1,6 +1,7 @@
 """The steps that calls are made of: say, wait, run a job. `Dialogue` adds the questions.
 
-Each is a generator that yields until enough events have arrived, so that a call reads from top to bottom.
+Each is a generator that yields until enough events have arrived, so that a call reads from top to bottom. It yields
+the time at which it could next act unprompted.
 """
 
 from collections import deque
@@ -18,7 +19,7 @@ from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 
 T = TypeVar("T")
-Step = Generator[None, None, T]
+Step = Generator[Seconds, None, T]
 
 LONGEST_CALL: Seconds = 600
 LONGEST_JOB: Seconds = 20
@@ -78,7 +79,7 @@ class Conversation:
         while self._job_running:
             if self.now > deadline:
                 raise CallEnded(Result.ERROR, Reason.TIMED_OUT)
-            yield
+            yield deadline
         end, self._job_end = self._job_end, None
         if not isinstance(end, JobDone):
             raise CallEnded(Result.ERROR, Reason.FAULT)
@@ -92,7 +93,7 @@ class Conversation:
 
     def pause_until(self, time: Seconds) -> Step[None]:
         while self.now < time and not self._hung_up:
-            yield
+            yield time
 
     def hold(self, length: Seconds) -> Step[None]:
         """No key cuts this short, and keys pressed meanwhile are dropped."""
@@ -119,7 +120,7 @@ class Conversation:
         while self.now < self._prompt_ends_at + _BETWEEN_PROMPTS:
             if self._wants_repeat():
                 self.play(names)
-            yield from self._wait()
+            yield from self._wait(self._prompt_ends_at + _BETWEEN_PROMPTS)
 
     def _may_echo(self) -> bool:
         return self.now < self._prompt_ends_at + LONGEST_DELAY + _BETWEEN_PROMPTS
@@ -148,7 +149,7 @@ class Conversation:
         if self.now > self.started_at + LONGEST_CALL:
             raise CallEnded(Result.NO_INPUT, Reason.TIMED_OUT)
 
-    def _wait(self) -> Step[None]:
+    def _wait(self, until: Seconds) -> Step[None]:
         self._check_line()
-        yield
+        yield until
         self._check_line()

@@ -5,16 +5,19 @@ from collections.abc import Callable, Sequence
 from ivr.actions import Heard, Question, SpeechEnded, StopPlaying
 from ivr.call_record import Turn
 from ivr.conversation import END_KEY, LONGEST_NUMBER, OPERATOR_KEY, REPEAT_KEY, CallEnded, Conversation, Step
+from ivr.echo import LONGEST_DELAY
+from ivr.endpointing import MARGIN
 from ivr.events import Event
 from ivr.jobs import Hear
 from ivr.results import Reason, Result
 from ivr.settings import CallSettings
 from prompts.catalogue import PromptSet
 from verifier.answer import Answer, Check
-from verifier.audio import Seconds
+from verifier.audio import SAMPLE_RATE, Seconds
 
 _PAUSE_IN_ANSWER: Seconds = 2
 _TIME_PER_DIGIT: Seconds = 1.5
+_KEY_DELAY: Seconds = 0.05  # a key must stop its prompt at once
 KEY_TRIES = 3
 
 
@@ -30,6 +33,10 @@ class Dialogue(Conversation):
         # The script may be waiting for a job, and observers must not be told late.
         if self._early and self._endpointer.speech_has_ended(now):
             self._note_end()
+
+    def due(self) -> Seconds:
+        """When a pause in the caller's speech, or its end, could next be found."""
+        return min(self._endpointer.next_change(self.now), self.now + MARGIN)
 
     def ask_number(self, names: Sequence[str], asks: Question) -> Step[str]:
         """Keys up to # or a pause. Empty if there were none, or too many."""
@@ -91,7 +98,7 @@ class Dialogue(Conversation):
                 deadline = pause_ends if answer and answer.words else max(deadline, pause_ends)
             elif len(digits) == 1 and self.now >= self._prompt_ends_at and listener.speech_has_paused(self.now):
                 yield from self._hear_early(digits, look_ahead)
-            yield from self._wait()
+            yield from self._wait(self._prompt_ends_at if self.now < self._prompt_ends_at else min(deadline, cap))
         listener.close()
         heard, check = (answer.heard, answer.check) if answer else ("", Check.NO_SPEECH)
         self.turns.append(Turn(digits, answer, self.now - self.started_at))
@@ -123,15 +130,16 @@ class Dialogue(Conversation):
             self.actions.append(SpeechEnded())
 
     def _hearing(self, digits: str, may_decide: bool) -> Hear:
-        pcm, speech = self._endpointer.cut(self.now)
-        played = tuple((start - self._endpointer.opened_at, prompt) for start, prompt in self._played)
-        return Hear(digits, pcm, speech, played, may_decide)
+        pcm, starts_at = self._endpointer.cut(self.now)
+        played = ((time - starts_at, prompt) for time, prompt in self._played)
+        may_echo = tuple(each for each in played if each[0] + len(each[1]) / 2 / SAMPLE_RATE > -LONGEST_DELAY)
+        return Hear(digits, pcm, may_echo, may_decide)
 
     def _next_key(self) -> Step[str]:
         while not self._keys:
             if self.now > self._prompt_ends_at + self.settings.key_timeout:
                 return ""
-            yield from self._wait()
+            yield from self._wait(self.now + _KEY_DELAY)
         if self.now < self._prompt_ends_at:
             self.actions.append(StopPlaying())
         self._prompt_ends_at = self.now

@@ -1,6 +1,9 @@
 """What a driver tells a session. Each goes to `Session.handle` with the time on the driver's clock."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from verifier.audio import Seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +20,7 @@ class Key:
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """Due every 20 ms until the call is hung up, whether or not audio arrives."""
+    """The time, when nothing else has happened by `Session.due`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,3 +39,4 @@ class JobFailed:
 
 
 Event = Audio | Key | Tick | HungUp | JobDone | JobFailed
+Listener = Callable[[Event, Seconds], Seconds]  # takes the time, and gives that by which it must be told more

@@ -42,7 +42,6 @@ class JobRunner:
 class Hear:
     prompt: str
     pcm: bytes
-    speech: slice
     played: tuple[tuple[Seconds, bytes], ...]  # recent prompts, timed from the first sample of `pcm`
     may_decide: bool = False  # whether a verdict could be waiting on this
 
@@ -53,7 +52,7 @@ class Hear:
             start = round((LONGEST_DELAY + time) * SAMPLE_RATE)
             prompt = from_pcm(pcm[2 * max(0, -start) :])[: max(0, len(played) - max(0, start))]
             played[max(0, start) : max(0, start) + len(prompt)] = prompt
-        return verifier.hear(remove_echo(heard, played)[self.speech].copy(), self.prompt)
+        return verifier.hear(remove_echo(heard, played), self.prompt)
 
 
 @dataclass(frozen=True, repr=False)

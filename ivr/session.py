@@ -36,6 +36,8 @@ class Session:
         self._verification = Verification(self._dialogue, rng)
         self._enrolment = Enrolment(self._dialogue, rng)
         self._script: Step[None] | None = None
+        # Audio and keys may be held back until then, and given in one piece: that costs far less than frame by frame.
+        self.due: Seconds = 0
 
     def start(self, now: Seconds) -> list[Action]:
         self._dialogue.start(now)
@@ -51,7 +53,7 @@ class Session:
 
     def _advance(self) -> list[Action]:
         if self._script is not None:
-            next(self._script, None)
+            self.due = min(next(self._script, math.inf), self._dialogue.due())
         actions, self._dialogue.actions = self._dialogue.actions, []
         if actions and isinstance(actions[-1], Finish):
             self._script = None

@@ -12,13 +12,13 @@ from random import Random
 
 import numpy as np
 
-from ivr.actions import Action, Decided, Finish, Heard, Play, Question, RunJob, SpeechEnded, StopPlaying
+from ivr.actions import Action, Finish, Play, Question, RunJob, SpeechEnded, StopPlaying
 from ivr.enrolment import AGREE_KEY
 from ivr.playout import FRAME, FRAME_BYTES, SILENCE
 from ivr.results import CallRequest, Outcome
+from ivr.verdict_timer import VerdictTimer
 from sim.lines import Echo
 from sim.speakers import silence
-from verifier.answer import Check
 from verifier.audio import Samples, Seconds, from_pcm, to_pcm
 from verifier.channel import Line
 
@@ -47,7 +47,7 @@ class Caller:
 
     outcome: Outcome | None = field(default=None, init=False)
     hung_up: bool = field(default=False, init=False)
-    verdict_delay: Seconds | None = field(default=None, init=False)  # real time, from the end of the last digit
+    verdict: VerdictTimer = field(default_factory=VerdictTimer, init=False)  # in real time
     transcript: list[tuple[Seconds, Action]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -57,8 +57,6 @@ class Caller:
         self._speech = self._unfinished = self._echo = _Track(0, b"")
         self._presses: deque[tuple[int, str]] = deque()
         self._received = bytearray()
-        self._speech_ended_at = 0.0
-        self._last_turn_matched = False
 
     @property
     def elapsed(self) -> Seconds:
@@ -66,15 +64,11 @@ class Caller:
 
     def observe(self, action: Action) -> None:
         """Quick, and safe to call from the server's thread: answers are prepared in `exchange`."""
-        if isinstance(action, SpeechEnded):
-            self._speech_ended_at = time.perf_counter()
+        if not self.hung_up:
+            self.verdict.observe(action, time.perf_counter())
         if isinstance(action, RunJob | SpeechEnded):
             return
-        if isinstance(action, Heard):
-            self._last_turn_matched = action.check is Check.MATCH
-        elif isinstance(action, Decided) and self._last_turn_matched and action.outcome.score is not None:
-            self.verdict_delay = None if self.hung_up else time.perf_counter() - self._speech_ended_at
-        elif isinstance(action, Finish):
+        if isinstance(action, Finish):
             self.outcome = action.outcome
         self.transcript.append((self.elapsed, action))
         self._observed.append(action)

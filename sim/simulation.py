@@ -72,7 +72,7 @@ class Simulation:
             elif caller.hung_up:
                 self._out_of_words += 1
             else:
-                self._endings.append(Ending(genuine, caller.outcome, caller.verdict_delay))
+                self._endings.append(Ending(genuine, caller.outcome, caller.verdict.delay))
 
     def _summary(self, traffic: Traffic) -> dict[str, Any]:
         sides = {

@@ -1,13 +1,12 @@
 """The server's end of a softphone's WebSocket, as a source of events and a sink for prompts."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from ivr.actions import Action
-from ivr.events import Audio, Event, HungUp, Key, Tick
+from ivr.events import Audio, Event, HungUp, Key, Listener, Tick
 from ivr.playout import FRAME, FRAME_BYTES
 from ivr.softphone.messages import KEYS, Message, describe, note
 from verifier.audio import Seconds
@@ -38,7 +37,7 @@ class SoftLine:
     """Use with `async with`, around a `Driver`."""
 
     def __init__(self, socket: WebSocket) -> None:
-        self.listener: Callable[[Event, Seconds], None] | None = None
+        self.listener: Listener | None = None
         self.is_open = True
         self.playout = _Outbox()
         self._socket = socket
@@ -57,6 +56,10 @@ class SoftLine:
             for task in self._tasks:
                 task.cancel()
 
+    def tell(self, event: Event) -> None:
+        if self.listener:
+            self.listener(event, self._loop.time())
+
     async def _send(self) -> None:
         with suppress(WebSocketDisconnect, RuntimeError):  # it has gone, which `_listen` finds out too
             while (message := await self.playout.get()) is not None:
@@ -72,20 +75,16 @@ class SoftLine:
                 self.playout.put_nowait(note("refused", why="the audio comes far faster than real time"))
                 break
             if isinstance(message, bytes) and len(message) % 2 == 0:
-                self._tell(Audio(message))
+                self.tell(Audio(message))
             elif isinstance(message, str) and message in KEYS:
-                self._tell(Key(message))
+                self.tell(Key(message))
             else:
                 self.playout.put_nowait(note("refused", why="a message was neither 16-bit audio nor a key"))
                 break
         self.is_open = False
-        self._tell(HungUp())
+        self.tell(HungUp())
 
     async def _tick(self) -> None:
         while self.is_open:
-            self._tell(Tick())
+            self.tell(Tick())
             await asyncio.sleep(FRAME)
-
-    def _tell(self, event: Event) -> None:
-        if self.listener:
-            self.listener(event, self._loop.time())

@@ -1,16 +1,15 @@
 """One AudioSocket connection, as a source of events and a sink for audio.
 
-Its socket is polled on the 20 ms beat. With hundreds of calls, that costs far less than a wake-up for every frame.
+Its socket is read only when its session is due. With hundreds of calls, that costs far less than reading each frame.
 """
 
 import asyncio
 import logging
 import socket
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 
-from ivr.events import Audio, Event, HungUp, Key, Tick
+from ivr.events import Audio, Event, HungUp, Key, Listener, Tick
 from ivr.playout import FRAME, FRAME_BYTES, Playout
 from ivr.telephony.frames import FrameParser, Kind, encode
 from verifier.audio import Seconds
@@ -19,23 +18,25 @@ CLOSING_TIME: Seconds = 2
 _BYTES_PER_SECOND = FRAME_BYTES / FRAME
 _MOST_AHEAD: Seconds = 10  # of twice real time
 _LEAST_COST = 40  # bytes, so that a flood of empty frames counts too
-_READ_BYTES = 8192  # on each beat, so that a flood cannot take the other calls' time
+_READ_BYTES = 16384  # on each beat, so that a flood cannot take the other calls' time
 _SEND_BUFFER = 32768
 _KEYS = frozenset(bytes([key]) for key in b"0123456789*#ABCD")
 _TICK = Tick()
 _AUDIO = Kind.AUDIO.value
+_AUDIO_HEADER = encode(_AUDIO, bytes(FRAME_BYTES))[:-FRAME_BYTES]
 
 log = logging.getLogger(__name__)
 
 
 class Line:
     def __init__(self, connection: socket.socket, peer: str) -> None:
-        loop = asyncio.get_running_loop()
+        self._loop = loop = asyncio.get_running_loop()
         self.call_id: asyncio.Future[str | None] = loop.create_future()  # None if the line closes first
         self.playout = Playout()
-        self.listener: Callable[[Event, Seconds], None] | None = None
+        self.listener: Listener | None = None
         self.is_open = True  # the caller is there, and has not been handed back
         self.is_closed = False  # the socket is
+        self.read_by: Seconds = 0
         self.peer = peer
         self._socket = connection
         self._parser = FrameParser()
@@ -48,10 +49,10 @@ class Line:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
 
     def send_frame(self) -> None:
-        self._send(encode(_AUDIO, self.playout.next_frame()))
+        self._send(_AUDIO_HEADER + self.playout.next_frame())
 
     def poll(self, now: Seconds) -> None:
-        """Due every 20 to 60 ms until `is_closed`. The listener hears of whatever came, or else of the time."""
+        """Due at `read_by`, until `is_closed`. The listener hears of whatever came, or else of the time."""
         self._now = now
         try:
             data = self._socket.recv(_READ_BYTES)
@@ -62,15 +63,22 @@ class Line:
         if data == b"" or (not self.is_open and now > self._close_by):
             self.close()
         elif self.is_open:
-            told = data and self._take(data)
-            if not told and self.is_open and self.listener:
-                self.listener(_TICK, now)
+            if not (data and self._take(data)) and self.is_open:
+                self._pass_on(_TICK, now)
+            if data and len(data) == _READ_BYTES:
+                self.read_by = 0
+
+    def tell(self, event: Event) -> None:
+        now = self._loop.time()
+        if self.is_open and now - self._now > FRAME:
+            self.poll(now)
+        self._pass_on(event, now)
 
     def hand_back(self) -> None:
         """Return the call to the dialplan. Closing with input unread would reset the connection, so Asterisk closes."""
         if self.is_open:
             self._send(encode(Kind.HANG_UP))
-            self._close_by = self._now + CLOSING_TIME
+            self._close_by = self._loop.time() + CLOSING_TIME
             self._end()
 
     def close(self) -> None:
@@ -98,8 +106,8 @@ class Line:
         if len(frames) > 1 and all(kind == _AUDIO and len(payload) % 2 == 0 for kind, payload in frames):
             frames = [(_AUDIO, b"".join([payload for _, payload in frames]))]
         for kind, payload in frames:
-            if (event := self._read_frame(kind, payload)) and self.listener:
-                self.listener(event, self._now)
+            if event := self._read_frame(kind, payload):
+                self._pass_on(event, self._now)
                 told = True
             if not self.is_open:
                 break
@@ -131,5 +139,8 @@ class Line:
         self.is_open = False
         if not self.call_id.done():
             self.call_id.set_result(None)
-        if self.listener:
-            self.listener(HungUp(), self._now)
+        self._pass_on(HungUp(), self._now)
+
+    def _pass_on(self, event: Event, now: Seconds) -> None:
+        due = self.listener(event, now) if self.listener else 0
+        self.read_by = due if self.is_open else 0

@@ -120,7 +120,7 @@ class Server:
         try:
             driver = Driver(line, self._new_session(request), self._start_job, partial(self._observer, call_id))
             outcome = await driver.run()
-            self._record(request, outcome, driver.verdict_delay)
+            self._record(request, outcome, driver.verdict.delay)
             if line.is_open:
                 await self.pbxs[announcement.pbx].set_result(announcement.channel, outcome)
         except AmiError as error:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ivr.endpointing import LONGEST_TURN, Endpointer
+from ivr.endpointing import LONGEST_TURN, MARGIN, Endpointer
 from sim.speakers import silence
 from tests.scripted_session import prompts
 from tests.whole_calls import speakers_in
@@ -24,9 +24,9 @@ def find_speech(samples, sizes=(320,), endpointer=None):
         now = position / 2 / SAMPLE_RATE
         endpointer.feed(piece, now)
         if endpointer.has_new_speech and endpointer.speech_has_ended(now):
-            _, speech = endpointer.cut(now)
+            speech, start = endpointer.cut(now)
             endpointer.mark_judged()
-            return tuple(endpointer.opened_at + sample / SAMPLE_RATE for sample in (speech.start, speech.stop))
+            return start, start + len(speech) / 2 / SAMPLE_RATE
     return None
 
 
@@ -52,16 +52,16 @@ def test_a_word_ends_by_the_clock_when_frames_stop_in_its_tail():
     assert find_speech(np.concatenate([silence(1), WORD[:3200]]), endpointer=endpointer) is None
     assert not endpointer.speech_has_ended(1.8)
     assert endpointer.speech_has_ended(2.1)
-    pcm, speech = endpointer.cut(2.1)
-    assert len(pcm) // 2 >= speech.stop
+    pcm, start = endpointer.cut(2.1)
+    assert start + len(pcm) / 2 / SAMPLE_RATE == pytest.approx(1.4 + MARGIN)
 
 
 def test_frames_that_were_never_sent_leave_silence_of_their_length():
     endpointer = Endpointer()
     endpointer.open(10)
-    endpointer.feed(to_pcm(WORD[:3200]), 12.4)
-    pcm, _ = endpointer.cut(12.4)
-    assert len(pcm) / 2 / SAMPLE_RATE == pytest.approx(12.4 - endpointer.opened_at, abs=0.021)
+    endpointer.feed(to_pcm(np.pad(WORD[:3200], (1600, 0))), 12.4)
+    pcm, start = endpointer.cut(12.4)
+    assert start + len(pcm) / 2 / SAMPLE_RATE == pytest.approx(12.4, abs=0.021)
     assert pcm.endswith(to_pcm(WORD[:3200]))
 
 
@@ -84,8 +84,25 @@ def test_a_word_is_found_in_steady_noise(seed):
 def test_an_endless_stream_takes_bounded_memory():
     endpointer = Endpointer()
     endpointer.open(0)
-    endpointer.feed(bytes(2 * SAMPLE_RATE * 100), 0)
-    assert len(endpointer.cut(1000)[0]) == 2 * SAMPLE_RATE * LONGEST_TURN
+    endpointer.feed(to_pcm(np.tile(spoken(), 40)), 0)
+    assert LONGEST_TURN - 4 < len(endpointer.cut(1000)[0]) / 2 / SAMPLE_RATE <= LONGEST_TURN
+
+
+@pytest.mark.parametrize("lead", range(0, 3200, 480))
+def test_reading_only_when_due_finds_the_pause_and_the_end_on_the_same_frame(lead):
+    def changes(only_when_due):
+        endpointer, pcm, read, due, found = Endpointer(), bytes(2 * lead) + to_pcm(spoken()), 0, 0, {}
+        endpointer.open(0)
+        for position in range(320, len(pcm), 320):
+            now = position / 2 / SAMPLE_RATE
+            if now >= due or not only_when_due:
+                endpointer.feed(pcm[read:position], now)
+                read, due = position, min(endpointer.next_change(now), now + MARGIN)
+                if endpointer.has_new_speech:
+                    found.setdefault((endpointer.speech_has_paused(now), endpointer.speech_has_ended(now)), position)
+        return found[True, False], found[True, True]
+
+    assert changes(only_when_due=True) == changes(only_when_due=False)
 
 
 def test_the_margin_keeps_the_soft_start_of_five_six_and_seven(corpus):
