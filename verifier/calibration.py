@@ -18,8 +18,10 @@ _FLOOR_RATE, _FLOOR_PER_DECADE = 0.022, 3.2
 
 def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
     """What the ratio is linear in: (..., 4). The spread of a mean falls with the root of the number of digits."""
-    raw, spread = np.broadcast_arrays(raw, 1 / np.sqrt(np.clip(digits, 1, MOST_DIGITS)))
-    return np.stack([raw, raw * spread, spread, np.ones_like(spread)], axis=-1)
+    spread = np.minimum(np.maximum(digits, 1), MOST_DIGITS) ** -0.5
+    each = np.ones((*np.broadcast(raw, spread).shape, 4))
+    each[..., 0], each[..., 1], each[..., 2] = raw, np.multiply(raw, spread), spread
+    return each
 
 
 @dataclass(frozen=True, eq=False)

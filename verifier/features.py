@@ -5,7 +5,6 @@ from functools import cache
 
 import numba
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 
@@ -30,22 +29,46 @@ class Framing:
     def step(self) -> Seconds:
         return self.hop / SAMPLE_RATE
 
-    def power(self, samples: Samples, wanted: NDArray[np.intp] | slice = slice(None)) -> Frames:
+    def power(self, samples: Samples, wanted: NDArray[np.intp] | None = None) -> Frames:
         """Power spectra of the `wanted` frames, out of len(samples) // hop: (frames, fft_size // 2 + 1)."""
-        count, lead = len(samples) // self.hop, (self.window - self.hop) // 2
-        padded = np.zeros(len(samples) + self.window, np.float32)
-        padded[lead + 1 : lead + len(samples)] = samples[1:] - np.float32(self.pre_emphasis) * samples[:-1]
-        windows = sliding_window_view(padded, self.window)[:: self.hop][:count][wanted]
-        frames = np.zeros((len(windows), self.fft_size), np.float32)
-        np.multiply(windows, _hamming(self.window), out=frames[:, : self.window])
-        spectrum = fft.rfft(frames, overwrite_x=True)
-        power: Frames = np.square(spectrum.real)
-        power += np.square(spectrum.imag)
-        power += np.float32(POWER_FLOOR)
-        return power
+        starts = self.hop * (np.arange(len(samples) // self.hop) if wanted is None else wanted)
+        frames = _windowed(
+            plain(samples), starts, _hamming(self.window), self.hop, self.fft_size, np.float32(self.pre_emphasis)
+        )
+        return np.asarray(_squared(fft.rfft(frames, overwrite_x=True)))
 
 
 FRAMING = Framing()
+
+
+def plain(samples: Samples) -> Samples:
+    """In the one form that the loops are compiled for, so that no caller waits while they compile for another."""
+    return np.require(samples, np.float32, ("C", "W"))
+
+
+@numba.njit(cache=True, nogil=True)
+def _windowed(
+    samples: Samples, starts: NDArray[np.intp], taper: Frames, hop: int, width: int, pre_emphasis: np.float32
+) -> Frames:
+    padded = np.zeros(len(samples) + len(taper), np.float32)
+    emphasised = padded[(len(taper) - hop) // 2 + 1 :]
+    for n in range(len(samples) - 1):
+        emphasised[n] = samples[n + 1] - pre_emphasis * samples[n]
+    frames = np.zeros((len(starts), width), np.float32)
+    for t, start in enumerate(starts):
+        window = padded[start : start + len(taper)]
+        for n in range(len(window)):
+            frames[t, n] = window[n] * taper[n]
+    return frames
+
+
+@numba.njit(cache=True, nogil=True)
+def _squared(spectra: NDArray[np.complex64]) -> Frames:
+    power: Frames = np.empty(spectra.shape, np.float32)
+    for t in range(len(power)):
+        for k in range(power.shape[1]):
+            power[t, k] = spectra[t, k].real ** 2 + spectra[t, k].imag ** 2 + np.float32(POWER_FLOOR)
+    return power
 
 
 @cache
@@ -125,5 +148,15 @@ def _cepstra(taps: NDArray[np.float64], count: int) -> NDArray[np.float64]:
 
 def deltas(frames: Frames) -> Frames:
     """The slope of a line fitted over two frames each way."""
-    padded = frames[np.clip(np.arange(-2, len(frames) + 2), 0, len(frames) - 1)]
-    return np.asarray((padded[3:-1] - padded[1:-3] + 2 * (padded[4:] - padded[:-4])) / 10, np.float32)
+    return np.asarray(_deltas(plain(frames)))
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _deltas(frames: Frames) -> Frames:
+    slopes, last = np.zeros(frames.shape, np.float32), len(frames) - 1
+    for t in range(len(frames)):
+        for step in (1, 2):
+            before, after = frames[max(t - step, 0)], frames[min(t + step, last)]
+            for d in range(len(after)):
+                slopes[t, d] += np.float32(step / 10) * (after[d] - before[d])
+    return slopes

@@ -28,40 +28,57 @@ class Network:
         self, units: Sequence[Sequence[int]], arcs: Sequence[tuple[int, int, float]], finals: Sequence[int]
     ) -> None:
         """`units` list score columns. An arc is (from a unit or START, to a unit, log weight)."""
-        self._columns = np.array([column for unit in units for column in unit], np.int32)
+        self._columns = np.array([column for unit in units for column in unit], np.uint32)
         self._firsts = np.cumsum([0, *map(len, units)], dtype=np.int32)
-        self._arcs = np.array([arc[:2] for arc in arcs], np.int32)
-        self._weights = np.array([arc[2] for arc in arcs], np.float64)
+        ways_in: list[list[tuple[int, float]]] = [[] for _ in units]
+        for origin, unit, weight in arcs:
+            ways_in[unit].append((origin, weight))
+        # Units with the same ways in share a junction, at which the best is found once a frame.
+        junctions: dict[tuple[tuple[int, float], ...], int] = {}
+        self._entries = np.array([junctions.setdefault(tuple(ways), len(junctions)) for ways in ways_in], np.int32)
+        self._arcs = np.array([(origin, at) for ways, at in junctions.items() for origin, _ in ways], np.int32)
+        self._weights = np.array([weight for ways in junctions for _, weight in ways], np.float64)
         self._finals = np.array(finals, np.int32)
 
     def decode(self, scores: Frames) -> Alignment:
         """The best path, given each state's log likelihood at each frame: (frames, columns)."""
         scores = np.ascontiguousarray(scores, np.float32)
-        return Alignment(*_viterbi(scores, self._columns, self._firsts, self._arcs, self._weights, self._finals))
+        layout = self._columns, self._firsts, self._entries, self._arcs, self._weights, self._finals
+        return Alignment(*_viterbi(scores, *layout))
 
 
 @numba.njit(cache=True, nogil=True)
 def _viterbi(
-    scores: Frames, columns: Indices, firsts: Indices, arcs: Indices, weights: NDArray[np.float64], finals: Indices
+    scores: Frames,
+    columns: NDArray[np.uint32],
+    firsts: Indices,
+    entries: Indices,
+    arcs: Indices,
+    weights: NDArray[np.float64],
+    finals: Indices,
 ) -> tuple[float, Indices, Indices, Indices]:
-    frames, nodes, units = len(scores), len(columns), len(firsts) - 1
-    best, arriving = np.full(nodes, -np.inf), np.full(nodes, -np.inf)
+    frames, nodes, units = len(scores), len(columns), len(entries)
+    best, arriving, entering = np.full(nodes, -np.inf), np.full(nodes, -np.inf), np.full(units, -np.inf)
+    leaving = np.full(units + 1, -np.inf)  # START is the last
     moved = np.zeros((frames, nodes), np.bool_)
     source = np.zeros((frames, units), np.int32)
     for t in range(frames):
-        for node in range(1, nodes):
-            arriving[node] = best[node - 1]
         for unit in range(units):
-            arriving[firsts[unit]] = -np.inf
+            leaving[unit], entering[unit] = best[firsts[unit + 1] - 1], -np.inf
+        leaving[START] = 0.0 if t == 0 else -np.inf
         for arc in range(len(arcs)):
-            origin, unit = arcs[arc, 0], arcs[arc, 1]
-            before = best[firsts[origin + 1] - 1] if origin != START else (0.0 if t == 0 else -np.inf)
-            if before + weights[arc] > arriving[firsts[unit]]:
-                arriving[firsts[unit]] = before + weights[arc]
-                source[t, unit] = origin
+            origin, junction = arcs[arc, 0], arcs[arc, 1]
+            if leaving[origin] + weights[arc] > entering[junction]:
+                entering[junction], source[t, junction] = leaving[origin] + weights[arc], origin
+        for node in range(nodes - 1):
+            arriving[node + 1] = best[node]
+        for unit in range(units):
+            arriving[firsts[unit]] = entering[entries[unit]]
         for node in range(nodes):
             moved[t, node] = arriving[node] > best[node]
-            best[node] = max(arriving[node], best[node]) + scores[t, columns[node]]
+            best[node] = max(arriving[node], best[node])
+        for node in range(nodes):
+            best[node] += scores[t, columns[node]]
 
     score, unit = -np.inf, 0
     for final in finals:
@@ -75,7 +92,7 @@ def _viterbi(
         if moved[t, node] and node == firsts[unit]:
             visit -= 1
             visited[visit], bounds[visit] = unit, t
-            unit = source[t, unit]
+            unit = source[t, entries[unit]]
             node = firsts[unit + 1] - 1
         elif moved[t, node]:
             node -= 1

@@ -1,6 +1,5 @@
 """A model's folder: `model.json`, the recogniser's `acoustic.onnx`, and one `SYSTEM.npz` for each scoring system."""
 
-import hashlib
 import io
 import json
 import os
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from verifier.acoustic import AcousticModel
+from verifier.acoustic import AcousticModel, digest
 from verifier.calibration import Calibration
 from verifier.embedding import WithEmbedding
 from verifier.errors import InputError
@@ -48,9 +47,9 @@ def read_model(folder: Path, system: str) -> Model:
         raise
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: damaged, or not a model ({error})") from error
-    if trained_with != _digest(recogniser.acoustic.onnx):
+    if trained_with != recogniser.acoustic.id:
         raise InputError(f"{path}: was trained with another {_ACOUSTIC}; train it again")
-    return Model(f"{system}-{_digest(stored)}", recogniser, loaded, calibration)
+    return Model(f"{system}-{digest(stored)}", recogniser, loaded, calibration)
 
 
 def model_files(folder: Path, system: str) -> list[Path]:
@@ -65,17 +64,17 @@ def read_recogniser(folder: Path) -> BuiltInRecogniser:
         if manifest["format"] != FORMAT:
             raise ValueError(f"it has format {manifest['format']}, and this release reads {FORMAT}")
         onnx = (folder / _ACOUSTIC).read_bytes()
-        if _digest(onnx) != manifest["acoustic"]:
+        if digest(onnx) != manifest["acoustic"]:
             raise ValueError(f"{_ACOUSTIC} is damaged or belongs to another model")
-        return BuiltInRecogniser(AcousticModel(onnx), Vocabulary(manifest["aliases"]))
+        return BuiltInRecogniser(AcousticModel(onnx, manifest.get("id")), Vocabulary(manifest["aliases"]))
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise InputError(f"{folder}: cannot be read as a model: {error}") from error
 
 
 def write_recogniser(folder: Path, recogniser: BuiltInRecogniser) -> None:
-    onnx = recogniser.acoustic.onnx
-    manifest = {"format": FORMAT, "aliases": recogniser.vocabulary.aliases, "acoustic": _digest(onnx)}
-    _replace(folder / _ACOUSTIC, onnx)
+    acoustic, aliases = recogniser.acoustic, recogniser.vocabulary.aliases
+    manifest = {"format": FORMAT, "aliases": aliases, "acoustic": digest(acoustic.onnx), "id": acoustic.id}
+    _replace(folder / _ACOUSTIC, acoustic.onnx)
     _replace(folder / _MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
 
 
@@ -85,15 +84,11 @@ def write_system(folder: Path, name: str, system: System, calibration: Calibrati
         **system.arrays,
         "calibration_weights": calibration.weights,
         "calibration_tails": calibration.tails,
-        "recogniser": _digest((folder / _ACOUSTIC).read_bytes()),
+        "recogniser": read_recogniser(folder).acoustic.id,
     }
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
     _replace(model_files(folder, name)[-1], buffer.getvalue())
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def _replace(path: Path, data: bytes) -> None:

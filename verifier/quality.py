@@ -1,11 +1,14 @@
 """How fit a recording is to be used."""
 
+import math
+
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from verifier.answer import Quality
-from verifier.audio import Samples
-from verifier.features import FRAMING
+from verifier.audio import Decibels, Samples
+from verifier.features import FRAMING, Frames, plain
 
 # G.711 tops out at 0.98 of full scale.
 _CLIPPING_LEVEL = 0.97
@@ -23,12 +26,30 @@ def is_usable(samples: Samples) -> bool:
 
 def measure_quality(samples: Samples, is_speech: NDArray[np.bool_]) -> Quality:
     """`is_speech` marks frames. Where it marks none, the whole recording is measured."""
-    frames = samples[: len(is_speech) * FRAMING.hop].reshape(-1, FRAMING.hop)
-    if not len(frames):
+    if not len(is_speech):
         return Quality(-100, 0, 0)
-    power = np.einsum("ts,ts->t", frames, frames) / FRAMING.hop + _SILENT_POWER
-    chosen = is_speech if is_speech.any() else ~is_speech
-    level = float(10 * np.log10(power[chosen].mean()))
+    frames = plain(samples)[: len(is_speech) * FRAMING.hop].reshape(len(is_speech), FRAMING.hop)
+    powers, level, clipped = _levels(frames, is_speech if is_speech.any() else ~is_speech)
     # Words may fill the recording, so the noise is read from its quietest frames.
-    noise = float(10 * np.log10(np.partition(power, len(power) // 20)[len(power) // 20]))
-    return Quality(level, level - noise, float((np.abs(frames[chosen]) > _CLIPPING_LEVEL).mean()))
+    powers.partition(quiet := len(powers) // 20)
+    return Quality(_decibels(level), _decibels(level) - _decibels(powers[quiet]), clipped)
+
+
+def _decibels(power: float) -> Decibels:
+    return 10 * math.log10(float(power) + _SILENT_POWER)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _levels(frames: Frames, chosen: NDArray[np.bool_]) -> tuple[Frames, float, float]:
+    """Each frame's power. Then, over the chosen frames, its mean and the share of samples that are clipped."""
+    powers, width = np.empty(len(frames), np.float32), frames.shape[1]
+    count, level, clipped = 0, 0.0, 0
+    for t in range(len(frames)):
+        energy, over = np.float32(0), 0
+        for n in range(width):
+            energy += frames[t, n] ** 2
+            over += abs(frames[t, n]) > np.float32(_CLIPPING_LEVEL)
+        powers[t] = energy / width
+        if chosen[t]:
+            count, level, clipped = count + 1, level + powers[t], clipped + over
+    return powers, level / count, clipped / (count * width)

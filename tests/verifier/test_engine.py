@@ -1,3 +1,4 @@
+import json
 import math
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import Verifier
 from verifier.errors import InputError
-from verifier.model import SHIPPED_MODEL, model_files
+from verifier.model import SHIPPED_MODEL, model_files, write_system
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +114,18 @@ def test_a_damaged_model_is_named(tmp_path, name, keep):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:keep])
     with pytest.raises(InputError, match=tmp_path.name):
         Verifier.load(tmp_path)
+
+
+def test_the_shipped_model_keeps_the_id_that_stored_voiceprints_name(verifier):
+    assert verifier.model_id == "dop-fd942ee2b6d38fa1"
+
+
+def test_a_folder_from_the_first_release_opens_without_an_id_for_its_recogniser(verifier, tmp_path):
+    shutil.copy(SHIPPED_MODEL / "acoustic.onnx", tmp_path)
+    digest = json.loads((SHIPPED_MODEL / "model.json").read_bytes())["acoustic"]
+    (tmp_path / "model.json").write_text(json.dumps({"format": 1, "aliases": "0", "acoustic": digest}))
+    write_system(tmp_path, "dop", verifier.model.system, verifier.model.calibration)
+    assert np.load(tmp_path / "dop.npz")["recogniser"] == digest == Verifier.load(tmp_path).model.recogniser.acoustic.id
 
 
 def test_a_shared_odd_microphone_neither_admits_strangers_nor_shuts_out_the_holder(verifier, voiceprint, dev_words):

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
@@ -22,6 +23,8 @@ IN_STREAM = np.eye(2, dtype=np.float32)[(np.arange(WIDTH) >= FIRST_DELTA).astype
 _PITCH_FRAMING = Framing(window=320, fft_size=512, pre_emphasis=0)
 _PITCH_BINS = 129  # up to 2 kHz
 _PERIODS = np.arange(18, 140)  # in samples: 444 down to 58 Hz
+_LOG_HERTZ = np.log(SAMPLE_RATE / _PERIODS)
+_NEIGHBOURS = np.ones(5)  # the frames that a delta needs
 
 
 def is_scored(states: Indices) -> NDArray[np.bool_]:
@@ -33,20 +36,30 @@ def speech_features(samples: Samples, states: Indices) -> tuple[Frames, Indices]
     is_digit = is_scored(states)
     if not is_digit.any():
         return np.zeros((0, WIDTH), np.float32), states[:0]
-    with_neighbours = np.flatnonzero(np.convolve(is_digit, np.ones(5))[2:-2])
+    with_neighbours = np.correlate(is_digit, _NEIGHBOURS, "full")[2:-2].nonzero()[0]
     # Fitting the root of the spectrum spends fewer poles on the strongest peaks, which noise and handsets move.
     cepstra = lpc_cepstra(np.sqrt(FRAMING.power(samples, with_neighbours)), _ORDER, CEPSTRA)
     kept = is_digit[with_neighbours]
     pitch = _pitch(_PITCH_FRAMING.power(samples, with_neighbours[kept]))
-    return np.hstack([cepstra[kept], pitch, deltas(cepstra)[kept]]), states[is_digit]
+    return np.concatenate([cepstra[kept], pitch, deltas(cepstra)[kept]], axis=1), states[is_digit]
 
 
 def _pitch(power: Frames) -> Frames:
     """Each frame's log frequency and its strength, unsmoothed: even the errors are typical of a voice."""
     correlation = power[:, :_PITCH_BINS] ** np.float32(0.4) @ _harmonics_to_lags()
-    strength = correlation[:, 1:].max(axis=1) / (np.linalg.norm(correlation, axis=1) + np.float32(1e-12))
-    hertz = SAMPLE_RATE / _PERIODS[correlation[:, 1:].argmax(axis=1)]
-    return np.stack([np.log(hertz), strength], axis=1, dtype=np.float32)
+    return np.asarray(_peaks(correlation, correlation[:, 1:].argmax(axis=1)))
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _peaks(correlation: Frames, best: NDArray[np.intp]) -> Frames:
+    peaks = np.empty((len(best), 2), np.float32)
+    for t in range(len(best)):
+        energy = np.float32(0)
+        for lag in range(correlation.shape[1]):
+            energy += correlation[t, lag] ** 2
+        peaks[t, 0] = _LOG_HERTZ[best[t]]
+        peaks[t, 1] = correlation[t, 1 + best[t]] / (np.sqrt(energy) + 1e-12)
+    return peaks
 
 
 @cache

@@ -8,8 +8,9 @@ import numpy as np
 from verifier.audio import Samples
 from verifier.copies import line_copies
 from verifier.derived import Arrays
-from verifier.dop.background import Floats, Lines, Mixtures, Statistics
+from verifier.dop.background import Floats, Mixtures, Statistics
 from verifier.dop.cohort import Cohort
+from verifier.dop.lines import Lines
 from verifier.dop.streams import IN_STREAM, WIDTH, is_scored, speech_features
 from verifier.hmm import Indices
 from verifier.quality import measure_quality

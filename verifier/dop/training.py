@@ -10,8 +10,9 @@ from scipy import linalg
 
 from verifier.audio import Samples
 from verifier.channel import LineKind
-from verifier.dop.background import Floats, Lines, Mixtures, Statistics
+from verifier.dop.background import Floats, Mixtures, Statistics
 from verifier.dop.cohort import quantised
+from verifier.dop.lines import Lines
 from verifier.dop.streams import STATES, WIDTH, speech_features
 from verifier.dop.system import RELEVANCE, Dop, average
 from verifier.features import Frames

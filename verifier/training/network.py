@@ -22,33 +22,36 @@ _POOL = 4096
 
 
 def _layer(inputs: int, outputs: int, kernel: tuple[int, int], stride: tuple[int, int], dilation: int = 1) -> nn.Module:
-    padding = (kernel[0] // 2 * dilation, kernel[1] // 2)
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, (dilation, 1), bias=False)
+    padding = (kernel[0] // 2, kernel[1] // 2 * dilation)
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, (1, dilation), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
 class _Net(nn.Module):  # type: ignore[misc,unused-ignore]
-    """Works on every second frame, which halves its cost, and gives the scores of two frames at each step."""
+    """Works on every second frame, which halves its cost, and gives the scores of two frames at each step.
+
+    Time is the last axis, since ONNX Runtime computes several outputs at once only along that one.
+    """
 
     def __init__(self, states: int) -> None:
         super().__init__()
         self.states = states
         self.front = nn.Sequential(
             _layer(2, 16, (5, 5), (2, 2)),
-            _layer(16, 32, (3, 3), (1, 2)),
-            nn.Conv2d(32, _WIDTH, (1, MEL_BANDS // 4), bias=False),
+            _layer(16, 32, (3, 3), (2, 1)),
+            nn.Conv2d(32, _WIDTH, (MEL_BANDS // 4, 1), bias=False),
             nn.BatchNorm2d(_WIDTH),
             nn.ReLU(),
         )
-        self.blocks = nn.ModuleList(_layer(_WIDTH, _WIDTH, (3, 1), (1, 1), dilation) for dilation in _DILATIONS)
-        self.output = nn.Linear(_WIDTH, 2 * states)
+        self.blocks = nn.ModuleList(_layer(_WIDTH, _WIDTH, (1, 3), (1, 1), dilation) for dilation in _DILATIONS)
+        self.output = nn.Conv2d(_WIDTH, 2 * states, 1)
 
     def forward(self, mels: torch.Tensor) -> torch.Tensor:
         """(batch, frames, bands, 2) to log posteriors, (batch, frames rounded up to even, states)."""
-        hidden = self.front(mels.permute(0, 3, 1, 2))
+        hidden = self.front(mels.permute(0, 3, 2, 1))
         for block in self.blocks:
             hidden = hidden + block(hidden)
-        scores = self.output(hidden[..., 0].transpose(1, 2))
+        scores = self.output(hidden).permute(0, 2, 3, 1)
         return torch.log_softmax(scores.reshape(mels.shape[0], -1, self.states).float(), dim=2)
 
 

@@ -55,7 +55,7 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     if embedding is not None:
         Extractor(embedding)
     reused = read_recogniser(recipe.recogniser) if recipe.recogniser else None
-    if reused and any(folder.glob("*.onnx")) and read_recogniser(folder).acoustic.onnx != reused.acoustic.onnx:
+    if reused and any(folder.glob("*.onnx")) and read_recogniser(folder).acoustic.id != reused.acoustic.id:
         raise InputError(f"{folder}: holds another recogniser; name it with --recogniser, or write to a new folder")
     vocabulary = reused.vocabulary if reused else Vocabulary("".join(digit for digit, _ in recipe.aliases))
     utterances = read_corpus(recipe.tables, vocabulary, recipe.aliases)
