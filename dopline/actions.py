@@ -1,17 +1,13 @@
 """What the commands that act on a store share: each has actions, and each action has a report."""
 
 import argparse
-import json
 import os
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from dopline.options import add_config, add_json
+from dopline.reports import Report, show
 from verifier.errors import InputError
-
-Report = tuple[Any, str]  # for --json, and for people
 
 
 class Actions:
@@ -38,11 +34,6 @@ def run_on_store(args: argparse.Namespace) -> int:
         return show(args.action(store, args), args)
 
 
-def show(report: Report, args: argparse.Namespace) -> int:
-    print(json.dumps(report[0], default=cell) if args.json else report[1])
-    return 0
-
-
 def save_privately(path: Path, data: bytes) -> Report:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -51,22 +42,3 @@ def save_privately(path: Path, data: bytes) -> Report:
     with os.fdopen(descriptor, "wb") as file:
         file.write(data)
     return {"file": path}, f"Wrote {path}. It is not encrypted."
-
-
-def cell(value: object) -> str:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="seconds")
-    return f"{value:.1f}" if isinstance(value, float) else "-" if value in (None, "") else str(value)
-
-
-def facts(values: Mapping[str, Any]) -> str:
-    """The plain values, one a line."""
-    return "\n".join(f"{name:18}{cell(value)}" for name, value in values.items() if not isinstance(value, list | dict))
-
-
-def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
-    if not rows:
-        return ""
-    lines = [[name.upper() for name in columns], *([cell(row[name]) for name in columns] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

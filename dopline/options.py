@@ -4,9 +4,11 @@ import argparse
 import os
 import re
 from collections.abc import Callable
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from verifier.decision import OperatingPoint
 from verifier.settings import ENGLISH_WORDS, VerifierSettings
 
 if TYPE_CHECKING:
@@ -82,6 +84,20 @@ def add_peer(parser: argparse.ArgumentParser) -> None:
         metavar="COMMAND",
         help="another verifier's command, with {enrol}, {trials} and {scores} for its files",
     )
+
+
+def add_operating_point(parser: argparse.ArgumentParser) -> None:
+    def rate(text: str) -> float:
+        return float(f"{text[:-1]}e-2" if text.endswith("%") else text)
+
+    parser.add_argument("--false-accept-rate", type=rate, metavar="RATE", help="for each call, as 0.001 or 0.1%%")
+    parser.add_argument("--min-digits", type=int, metavar="N", help="digits before the first verdict")
+    parser.add_argument("--max-digits", type=int, metavar="N", help="the most that a doubtful caller is asked for")
+
+
+def changed_point(point: OperatingPoint, args: argparse.Namespace) -> OperatingPoint:
+    given = {each.name: getattr(args, each.name) for each in fields(point)}
+    return replace(point, **{name: value for name, value in given.items() if value is not None})
 
 
 def between(low: int, high: int) -> Callable[[str], int]:

@@ -15,6 +15,7 @@ from verifier.settings import VerifierSettings
 
 CONFIG_NAME = "dopline.toml"
 _LARGEST = 1 << 20
+_IF_MISSING = "Go to your installation's folder, or name its file with --config. `dopline init` makes a new one"
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
             raise InputError(f"{path}: larger than the limit of 1 MiB")
         return tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError:
-        raise InputError(f"{path}: no such file; run `dopline init`, or name yours with --config") from None
+        raise InputError(f"{path}: no such file. {_IF_MISSING}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""Creating an installation's files, and opening its store."""
+"""Creating an installation, and opening one that exists."""
 
 import getpass
 import os
@@ -10,20 +10,14 @@ from sqlalchemy import inspect
 from sqlalchemy.exc import DBAPIError
 
 from dialplans import render
+from ivr.asterisk_files import EXAMPLES, MANAGER, asterisk_files, pbx_folder
 from ivr.config import Config, read_config
-from ivr.network import AmiSettings, ServerSettings, join_address
 from ivr.store import Store, StoreError
 from ivr.store.connection import connect
 from ivr.store.keys import Key
 from ivr.store.settings import StoreSettings
-from verifier.errors import InputError
 
-ASTERISK_FOLDER = "asterisk"
-SUBROUTINES = "extensions_dopline.conf"
-MANAGER = "manager_dopline.conf"
-EXAMPLES = ("extensions_dopline_example.conf", "queues_dopline_example.conf")
 _PRIVATE, _PUBLIC = 0o600, 0o644
-_TRY_SERVER = " same => n,Gosub(dopline-server,s,1(${ARG1},${ARG2},${ARG3},${ARG4},%s))"
 
 
 @dataclass(frozen=True)
@@ -56,28 +50,6 @@ def set_up(config_path: Path) -> list[SetupFile]:
             path.unlink()
         files.append(_create(path, text, _PRIVATE if path.name == MANAGER else _PUBLIC))
     return files
-
-
-def pbx_folder(index: int) -> str:
-    """Where the files go for the PBX of each [[ami]] table."""
-    return f"{ASTERISK_FOLDER}-{index + 1}" if index else ASTERISK_FOLDER
-
-
-def asterisk_files(server: ServerSettings, ami: AmiSettings) -> dict[str, str]:
-    """The text of each file, by its name."""
-    if not server.advertised and server.host in ("0.0.0.0", "::"):
-        raise InputError(f"Asterisk cannot connect to {server.host}: set advertised in [server]")
-    if not ami.secret:
-        raise InputError("secret in [ami] is not set")
-    addresses = server.advertised or [join_address(server.host, server.port)]
-    networks = ("127.0.0.0/8", "::1/128", *server.trusted_networks, *ami.permit)
-    settings = {
-        "tries": "\n".join(_TRY_SERVER % address for address in addresses),
-        "username": ami.username,
-        "secret": ami.secret,
-        "permits": "\n".join(f"permit = {network}" for network in networks),
-    }
-    return {name: render(name, **settings) for name in (SUBROUTINES, MANAGER, *EXAMPLES)}
 
 
 def open_store(config: Config, actor: str | None = None) -> Store:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ivr.actions import Action, Finish
+from ivr.asterisk_files import ASTERISK_FOLDER
 from ivr.config import CONFIG_NAME, read_config
 from ivr.results import CallRequest
-from ivr.setup import ASTERISK_FOLDER, set_up
+from ivr.setup import set_up
 from ivr.telephony.ami import AmiConnection, Fields
 from ivr.telephony.announcements import EVENT
 from ivr.telephony.clock import FrameClock

@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from ivr.asterisk_files import EXAMPLES, MANAGER, SUBROUTINES
 from ivr.network import AmiSettings
-from ivr.setup import EXAMPLES, MANAGER, SUBROUTINES
 from verifier.errors import InputError
 
 SIP_PORT = 5060

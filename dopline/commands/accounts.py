@@ -5,7 +5,8 @@ import math
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, cell, facts, run_on_store, save_privately, table
+from dopline.actions import Actions, run_on_store, save_privately
+from dopline.reports import Report, cell, facts, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:

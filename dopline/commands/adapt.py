@@ -1,8 +1,8 @@
 import argparse
 from dataclasses import asdict
 
-from dopline.actions import Report, show, table
 from dopline.options import add_config, add_json
+from dopline.reports import Report, show, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

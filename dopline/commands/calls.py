@@ -4,8 +4,9 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, cell, facts, run_on_store, save_privately, table
+from dopline.actions import Actions, run_on_store, save_privately
 from dopline.options import between
+from dopline.reports import Report, cell, facts, table
 from ivr.results import Reason, Result, explain
 from verifier.errors import InputError
 

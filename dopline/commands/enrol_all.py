@@ -2,8 +2,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from dopline.actions import show
 from dopline.options import add_config, add_json
+from dopline.reports import show
 from verifier.errors import InputError
 
 SOME_FAILED = 1

@@ -1,8 +1,8 @@
 import argparse
 from pathlib import Path
 
-from dopline.actions import show
 from dopline.options import add_json
+from dopline.reports import show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

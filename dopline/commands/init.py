@@ -14,19 +14,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ivr.asterisk_files import ASTERISK_FOLDER, EXAMPLES, MANAGER, SUBROUTINES
     from ivr.config import CONFIG_NAME
-    from ivr.setup import ASTERISK_FOLDER, MANAGER, SUBROUTINES, set_up
+    from ivr.setup import set_up
 
-    config = args.folder / CONFIG_NAME if args.folder else args.config
+    config = (args.folder / CONFIG_NAME if args.folder else args.config).absolute()
     for file in set_up(config):
-        print(f"{'wrote' if file.written else 'kept '} {file.path.absolute()}")
+        print(f"{'wrote' if file.written else 'kept '} {file.path}")
     print(
         f"""
-Next:
+Next, in {config.parent}:
   1. Back up the key. Without it, the database cannot be read.
-  2. Copy {config.parent / ASTERISK_FOLDER}/*.conf to Asterisk's configuration folder, readable by Asterisk's user.
-  3. Add "#include {SUBROUTINES}" to extensions.conf and "#include {MANAGER}" to manager.conf, and reload.
-  4. dopline users add YOUR_NAME --config {config}    (to log in to the console)
-  5. dopline serve --config {config}"""
+  2. Copy {ASTERISK_FOLDER}/*.conf to Asterisk's configuration folder, readable by Asterisk's user.
+  3. Add these lines to Asterisk's own files, and then run: asterisk -rx "core reload"
+       manager.conf     under [general]            enabled = yes
+                                                   bindaddr = 127.0.0.1
+                        at the end                 #include {MANAGER}
+       extensions.conf  atop your phone's context  include => dopline-example-callers
+                        at the end                 #include {SUBROUTINES}
+                                                   #include {EXAMPLES[0]}
+       queues.conf      at the end                 #include {EXAMPLES[1]}
+  4. dopline doctor            says what is still wrong
+  5. dopline users add NAME    gives you a login to the console
+  6. dopline serve"""
     )
     return 0

@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_devices(card: SoundCard) -> None:
-    from dopline.actions import table
+    from dopline.reports import table
 
     rows = [
         {**vars(device), "has": " and ".join(way for way, count in device.channels.items() if count)}

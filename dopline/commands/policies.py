@@ -4,9 +4,9 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, run_on_store, table
-from dopline.operating_point import add_operating_point, changed_point
-from dopline.options import between
+from dopline.actions import Actions, run_on_store
+from dopline.options import add_operating_point, between, changed_point
+from dopline.reports import Report, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, show, table
+from dopline.actions import Actions
 from dopline.options import between
+from dopline.reports import Report, show, table
 
 if TYPE_CHECKING:
     from ivr.config import Config

@@ -4,8 +4,9 @@ import argparse
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, run_on_store, table
+from dopline.actions import Actions, run_on_store
 from dopline.options import between
+from dopline.reports import Report, table
 
 if TYPE_CHECKING:
     from ivr.store import Store

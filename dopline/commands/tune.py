@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.actions import Report, run_on_store, table
-from dopline.operating_point import add_operating_point, changed_point
-from dopline.options import add_config, add_json, between
+from dopline.actions import run_on_store
+from dopline.options import add_config, add_json, add_operating_point, between, changed_point
+from dopline.reports import Report, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ import getpass
 import sys
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, run_on_store, table
+from dopline.actions import Actions, run_on_store
+from dopline.reports import Report, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:

@@ -3,7 +3,8 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, Report, run_on_store, table
+from dopline.actions import Actions, run_on_store
+from dopline.reports import Report, table
 
 if TYPE_CHECKING:
     from ivr.store import Store

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from ivr.asterisk_files import MANAGER, SUBROUTINES, asterisk_files, pbx_folder
 from ivr.config import Config
 from ivr.finding import Finding, Status
 from ivr.network import AmiSettings, ServerSettings
-from ivr.setup import MANAGER, SUBROUTINES, asterisk_files, pbx_folder
 from ivr.telephony import pbx
 from ivr.telephony.ami import AmiConnection, AmiError, client_tls
 from ivr.telephony.announcements import Announcements

@@ -1,8 +1,8 @@
 import argparse
 from pathlib import Path
 
-from dopline.actions import show, table
 from dopline.options import add_json, add_model, add_vosk, between
+from dopline.reports import show, table
 from verifier.settings import VerifierSettings
 
 PEERS = ("pocketsphinx", "whisper")

@@ -2,8 +2,8 @@ import argparse
 import json
 from pathlib import Path
 
-from dopline.actions import facts, table
 from dopline.options import add_json, between
+from dopline.reports import facts, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
