@@ -10,7 +10,7 @@ from verifier.answer import Answer, Take
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, Fingerprint, reuse_score, speckles
+from verifier.fingerprints import REUSED, Fingerprints, fingerprints, reuse_score, speckles
 
 log = logging.getLogger(__name__)
 Look = tuple[int, float]  # digits so far, and their score
@@ -80,7 +80,7 @@ class Score:
 @dataclass(frozen=True, repr=False)
 class Screening:
     evidence: Evidence
-    fingerprints: tuple[Fingerprint, ...] = ()
+    fingerprints: Fingerprints = b""
     reuse: float = 0
     watched_call: str | None = None
 
@@ -103,7 +103,7 @@ class Screen:
         words = speckles(self.answers)
         return Screening(
             evidence,
-            tuple(word.fingerprint() for word in words),
+            fingerprints(words),
             reuse_score(words, store.calls.fingerprints(self.account)),
             watched_call(verifier, store, evidence, accepted),
         )

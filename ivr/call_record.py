@@ -60,7 +60,7 @@ class RecordCall:
         purpose, account = self.request.purpose, outcome.account or None
         call = CallRecord(outcome.call_id, account, purpose, outcome.result, outcome.reason, details, evidence, flag)
         # Calls to a locked account are not limited in number, so theirs could push out the fingerprints that matter.
-        fingerprints = screening.fingerprints if screening and self.voice else ()
+        fingerprints = screening.fingerprints if screening and self.voice else b""
         store.calls.record(call, Traces(fingerprints, self._audio(), self.failed_guesses, self.request.caller_id))
 
     def _audio(self) -> list[Take]:

@@ -12,6 +12,7 @@ from ivr.events import JobDone, JobFailed
 from ivr.results import Reason, Result
 from ivr.screening import new_voice, submit_enrolment
 from ivr.store import CodeSpent, Consent, Store
+from verifier import fingerprints
 from verifier.answer import Answer, Take
 from verifier.audio import SAMPLE_RATE, Seconds, from_pcm
 from verifier.engine import Verifier
@@ -28,6 +29,9 @@ class Job(Protocol[T_co]):
 class JobRunner:
     verifier: Verifier
     store: Store
+
+    def __post_init__(self) -> None:
+        fingerprints.warm_up()
 
     def run(self, job: Job[Any]) -> JobDone | JobFailed:
         """Blocks, and never raises: a fault ends its own call, unverified, and no other."""

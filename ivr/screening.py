@@ -11,7 +11,7 @@ from verifier.answer import Answer, Take
 from verifier.decision import FEWEST_DIGITS, OperatingPoint
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import Verifier
-from verifier.fingerprints import speckles
+from verifier.fingerprints import fingerprints, speckles
 
 log = logging.getLogger(__name__)
 # A voiceprint from one call of six digits scores everyone lower than an enrolment does, by about this much.
@@ -50,8 +50,8 @@ def new_voice(
     verifier: Verifier, takes: Sequence[Take], consent: Consent, voiceprint: Voiceprint | None = None
 ) -> tuple[NewVoice, list[Answer]]:
     answers = [verifier.hear(take.samples, take.digits) for take in takes]
-    fingerprints = [word.fingerprint() for word in speckles(answers)]
-    return NewVoice(takes, voiceprint or voiceprint_from_usable(verifier, takes), fingerprints, consent), answers
+    voiceprint = voiceprint or voiceprint_from_usable(verifier, takes)
+    return NewVoice(takes, voiceprint, fingerprints(speckles(answers)), consent), answers
 
 
 def submit_enrolment(

@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import Connection, delete, select
 
 from ivr.store.attempts import Standing, standing_of
-from ivr.store.connection import empty_journal
 from ivr.store.database import Database, Owner, as_datetime_or_none
 from ivr.store.errors import StoreError
 from ivr.store.schema import accounts, codes
@@ -53,7 +52,7 @@ class Accounts:
             owner = self._database.require(connection, account, lock=True)
             connection.execute(delete(accounts).where(accounts.c.id == owner.id))
             self._database.audit(connection, "erased", owner.id)
-        if not empty_journal(self._database.engine):
+        if not self._database.empty_journal():
             raise StoreError("erased, but the journal keeps a copy until another program stops reading the database")
 
     def describe(self, connection: Connection, rows: Sequence[Mapping[Any, Any]]) -> list[Account]:

@@ -11,6 +11,9 @@ from ivr.store.voices import Voice
 
 _LONGEST_LOCK = 3650 * DAY
 _UPDATE = update(accounts).where(accounts.c.id == bindparam("of"))
+_SUCCEED = update(accounts).where(
+    accounts.c.name_digest == bindparam("digest"), accounts.c.enrolment_id == bindparam("enrolment")
+)
 _CLEARED = {"failures": 0, "locked_until": None}
 
 
@@ -51,14 +54,15 @@ class Attempts:
             return standing
 
     def succeed(self, voice: Voice, in_shadow: bool = False) -> bool:
-        """False if the account was erased or enrolled anew during the attempt: the caller is then not verified."""
-        with self._database.writing() as connection:
-            owner, now = self._database.find(connection, voice.account, lock=True), self._database.now()
-            if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
-                return False
-            times = {} if in_shadow else {"verified_at": now, "used_at": now}
-            connection.execute(_UPDATE, {"of": owner.id, **times, **_CLEARED})
-            return True
+        """False if the account was erased or enrolled anew during the attempt: the caller is then not verified.
+
+        This does not wait for the disk. The call's record does, for both, and nobody is verified without one.
+        """
+        now = self._database.now()
+        own = {"digest": self._database.digest("name", voice.account), "enrolment": voice.enrolment_id}
+        times = {} if in_shadow else {"verified_at": now, "used_at": now}
+        with self._database.writing(synced=False) as connection:
+            return bool(connection.execute(_SUCCEED, {**own, **times, **_CLEARED}).rowcount)
 
     def unlock(self, account: str) -> None:
         with self._database.writing() as connection:

@@ -18,7 +18,7 @@ from ivr.store.schema import call_audio, calls
 from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
 from verifier.derived import Evidence
-from verifier.fingerprints import Fingerprint, pack_fingerprints, unpack_fingerprints
+from verifier.fingerprints import Fingerprints
 
 FINGERPRINTED_CALLS = 100
 _FINGERPRINTS = (
@@ -27,6 +27,8 @@ _FINGERPRINTS = (
     .order_by(calls.c.ended_at.desc())
     .limit(FINGERPRINTED_CALLS)
 )
+_RECORD, _RECORD_AUDIO = insert(calls), insert(call_audio)
+_COLUMNS = {"call": "sealed_details", "evidence": "sealed_evidence", "fingerprints": "sealed_fingerprints"}
 WITHOUT_BULK = [column for column in calls.c if column.name not in ("sealed_evidence", "sealed_fingerprints")]
 
 
@@ -50,7 +52,7 @@ class CallRecord:
 class Traces:
     """What else a call leaves, for the sake of later ones."""
 
-    fingerprints: Sequence[Fingerprint] = ()
+    fingerprints: Fingerprints = b""
     audio: Sequence[Take] = ()  # dropped unless the rules keep audio
     failed_guesses: int = 0
     caller_id: str = ""
@@ -65,17 +67,21 @@ class Calls:
         """Whatever is encrypted is kept only for an enrolled account: nobody else has consented."""
         database, call_id = self._database, call.call_id
         row = {"id": call_id, "purpose": call.purpose, "result": call.result, "reason": call.reason, "flag": call.flag}
+        packed, days = _packed(call, traces), database.rules.audio_days
+        audio = pack_takes(traces.audio) if days else b""
         with database.writing() as connection:
             owner = database.find(connection, call.account) if call.account else None
             account_id, now = owner.id if owner else None, database.now()
             consenting = owner if owner and owner.row["enrolment_id"] else None
-            sealed = _seal(consenting, call, traces) if consenting else {}
-            connection.execute(insert(calls), {"account_id": account_id, "ended_at": now, **row, **sealed})
-            if consenting and traces.audio and (days := database.rules.audio_days):
-                audio = consenting.seal(pack_takes(traces.audio), "audio", call_id)
-                connection.execute(
-                    insert(call_audio).values(call_id=call_id, expires_at=now + days * DAY, sealed=audio)
-                )
+            sealed = {
+                _COLUMNS[purpose]: consenting.seal(data, purpose, call_id)
+                for purpose, data in packed.items()
+                if consenting and data
+            }
+            connection.execute(_RECORD, {"account_id": account_id, "ended_at": now, **row, **sealed})
+            if consenting and audio:
+                kept = {"expires_at": now + days * DAY, "sealed": consenting.seal(audio, "audio", call_id)}
+                connection.execute(_RECORD_AUDIO, {"call_id": call_id, **kept})
             database.audit(connection, call.purpose, account_id, call_id, f"{call.result} {call.reason}")
             if traces.failed_guesses:
                 self._guesses.add(connection, traces.caller_id, traces.failed_guesses)
@@ -101,15 +107,15 @@ class Calls:
             sealed = connection.scalar(query.where(call_audio.c.expires_at > self._database.now()))
         return unpack_takes(owner.open(sealed, "audio", call_id)) if owner and sealed else []
 
-    def fingerprints(self, account: str) -> list[Fingerprint]:
+    def fingerprints(self, account: str) -> Fingerprints:
         """Of the words heard in the account's enrolment and recent calls."""
         with self._database.reading() as connection:
             owner = self._database.find(connection, account)
             if owner is None:
-                return []
+                return b""
             rows = connection.execute(_FINGERPRINTS, {"of": owner.id}).all()
             packed = [owner.open(sealed, "fingerprints", call_id) for call_id, sealed in rows]
-            return unpack_fingerprints(b"".join([read_part(connection, owner, "fingerprints"), *packed]))
+            return b"".join([read_part(connection, owner, "fingerprints"), *packed])
 
     def find(self, connection: Connection, call_id: str) -> tuple[Owner | None, RowMapping]:
         query = select(calls).where(calls.c.id == call_id, is_kept(self._database))
@@ -123,14 +129,13 @@ def is_kept(database: Database) -> ColumnElement[bool]:
     return calls.c.ended_at > database.now() - CALL_DAYS * DAY
 
 
-def _seal(owner: Owner, call: CallRecord, traces: Traces) -> dict[str, bytes]:
-    details = zlib.compress(json.dumps(dict(call.details), separators=(",", ":")).encode(), 1)
-    sealed = {"sealed_details": owner.seal(details, "call", call.call_id)}
-    if call.evidence is not None:
-        sealed["sealed_evidence"] = owner.seal(call.evidence.to_bytes(), "evidence", call.call_id)
-    if traces.fingerprints:
-        sealed["sealed_fingerprints"] = owner.seal(pack_fingerprints(traces.fingerprints), "fingerprints", call.call_id)
-    return sealed
+def _packed(call: CallRecord, traces: Traces) -> dict[str, bytes]:
+    """By the purpose under which each is sealed."""
+    return {
+        "call": zlib.compress(json.dumps(dict(call.details), separators=(",", ":")).encode(), 1),
+        "evidence": call.evidence.to_bytes() if call.evidence else b"",
+        "fingerprints": traces.fingerprints,
+    }
 
 
 def open_record(owner: Owner | None, row: RowMapping) -> CallRecord:

@@ -11,9 +11,10 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, t
 from ivr.store.errors import StoreError
 from ivr.store.schema import REVISION
 
-_BUSY_TIMEOUT = 10
+BUSY_TIMEOUT = 10
 # A database that has gone away, or a server that died holding a row, must not hold a job for longer than its call.
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
+_CONNECTIONS = 8  # kept open: one for each thread that runs jobs
 _MIGRATION_LOCK = 0x646F706C  # any number that all servers agree on
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals.
 
@@ -29,7 +30,10 @@ def connect(url: URL) -> Engine:
     # so one that exists is left alone.
     if url.database and not Path(url.database).exists():
         os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": _BUSY_TIMEOUT})
+    # A write through any other connection empties a connection's cache, so the one last used is used again.
+    engine = create_engine(
+        url, hide_parameters=True, pool_use_lifo=True, pool_size=_CONNECTIONS, connect_args={"timeout": BUSY_TIMEOUT}
+    )
     event.listen(engine, "connect", _prepare_sqlite)
     event.listen(engine, "begin", _begin_sqlite)
     return engine
@@ -42,7 +46,7 @@ def _connect_postgres(url: URL) -> Engine:
             url.set(drivername="postgresql+psycopg"),
             hide_parameters=True,
             pool_pre_ping=True,
-            pool_timeout=_BUSY_TIMEOUT,
+            pool_timeout=BUSY_TIMEOUT,
             connect_args=options,
         )
     except ImportError as error:
@@ -52,7 +56,7 @@ def _connect_postgres(url: URL) -> Engine:
 
 
 def _prepare_postgres(connection: Any, _: object) -> None:
-    connection.execute(f"SET lock_timeout = '{_BUSY_TIMEOUT}s'; SET idle_in_transaction_session_timeout = '60s'")
+    connection.execute(f"SET lock_timeout = '{BUSY_TIMEOUT}s'; SET idle_in_transaction_session_timeout = '60s'")
     connection.commit()
 
 
@@ -63,23 +67,15 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
+    options = connection.get_execution_options()
+    if options.get("read_only"):
+        connection.exec_driver_sql("BEGIN")
+        return
+    if (synced := options.get("synced", True)) != connection.info.get("synced", True):
+        connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+        connection.info["synced"] = synced
     # A reader that later writes fails at once instead of waiting its turn, so writers say so at the start.
-    connection.exec_driver_sql("BEGIN" if connection.get_execution_options().get("read_only") else "BEGIN IMMEDIATE")
-
-
-def empty_journal(engine: Engine) -> bool:
-    """Drop the copies of deleted rows that SQLite's journal still holds. False if a reader is in the way."""
-    if engine.dialect.name != "sqlite":
-        return True
-    connection = engine.raw_connection()
-    try:
-        cursor = connection.cursor()
-        # Writers are held up for as long as this waits.
-        cursor.execute("PRAGMA busy_timeout = 2000")
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        return not cursor.fetchall()[0][0]
-    finally:
-        connection.invalidate()
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def migrate(connection: Connection, create: bool) -> None:

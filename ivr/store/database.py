@@ -1,27 +1,27 @@
 """What the parts of the store share: transactions, the accounts' keys and the audit trail."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, bindparam, func, insert, select, update
-from sqlalchemy.exc import DBAPIError, IntegrityError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy import URL, Connection, bindparam, insert, select, update
+from sqlalchemy.exc import IntegrityError
 
-from ivr.store.connection import connect, migrate
+from ivr.store.connection import migrate
 from ivr.store.errors import NotFound, StoreError
 from ivr.store.keys import Key
 from ivr.store.rules import Rules
 from ivr.store.schema import accounts, audit, store_keys
+from ivr.store.transactions import Transactions
 from verifier.errors import InputError
 
 LONGEST_NAME = 128
-_OPERATORS_LOCK = 0x646F706D  # any number that all servers agree on
 _BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
 _BY_NAME_LOCKED = _BY_NAME.with_for_update(key_share=True)
+_AUDIT = insert(audit)
 _LOOKUP_KEY = select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup")
 
 
@@ -62,9 +62,9 @@ class Owner:
         return self.key.open(sealed, purpose, self.id, *context)
 
 
-class Database:
+class Database(Transactions):
     def __init__(self, url: URL, key: Key, rules: Rules, actor: str, clock: Callable[[], float], create: bool) -> None:
-        self.engine = connect(url)
+        super().__init__(url)
         self.rules = rules
         self.now = clock
         self._key = key
@@ -89,38 +89,6 @@ class Database:
             return self._key.unwrap(wrapped, "store key", "lookup")
         except StoreError:
             raise StoreError(f"{self.location}: this is not the key that the store was made with") from None
-
-    @property
-    def location(self) -> str:
-        url = self.engine.url
-        return str(url.database) if url.get_backend_name() == "sqlite" else url.render_as_string(hide_password=True)
-
-    @contextmanager
-    def writing(self, **options: Any) -> Iterator[Connection]:
-        try:
-            with self.engine.connect() as connection, connection.execution_options(**options).begin():
-                yield connection
-        except DBAPIError as error:
-            raise StoreError(f"{self.location}: {error.orig}") from error
-        except PoolTimeout as error:
-            raise StoreError(f"{self.location}: every connection is busy") from error
-
-    @contextmanager
-    def writing_alone(self) -> Iterator[Connection]:
-        """For operators' changes that span rows: one at a time, over all servers. SQLite has one writer anyway."""
-        with self.writing() as connection:
-            if connection.dialect.name == "postgresql":
-                connection.execute(select(func.pg_advisory_xact_lock(_OPERATORS_LOCK)))
-            yield connection
-
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        """Sees the store as it was at one moment."""
-        snapshot = (
-            {"read_only": True} if self.engine.dialect.name == "sqlite" else {"isolation_level": "REPEATABLE READ"}
-        )
-        with self.writing(**snapshot) as connection:
-            yield connection
 
     def owner(self, row: Mapping[Any, Any]) -> Owner:
         return Owner(row, self._key.unwrap(row["wrapped_key"], "account key", row["id"], row["name_digest"]))
@@ -187,4 +155,4 @@ class Database:
     ) -> None:
         """`detail` outlives erasure, so it names no caller."""
         entry = {"action": action, "account_id": account_id, "call_id": call_id, "detail": detail}
-        connection.execute(insert(audit), {"at": self.now(), "actor": self.actor, **entry})
+        connection.execute(_AUDIT, {"at": self.now(), "actor": self.actor, **entry})

@@ -4,7 +4,6 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, delete, exists, select
 
-from ivr.store.connection import empty_journal
 from ivr.store.database import Database
 from ivr.store.guesses import PERIOD, PERIODS
 from ivr.store.logins import FAILURES_KEPT, LONGEST_IDLE
@@ -47,7 +46,7 @@ class Expiry:
             self._delete(accounts.c.id, unused, "expired"),
         ]
         if any(deleted) or self._journal_holds_purged:
-            self._journal_holds_purged = not empty_journal(self._database.engine)
+            self._journal_holds_purged = not self._database.empty_journal()
         return deleted[0]
 
     def _delete(self, key: Column[Any], expired: ColumnElement[bool], audit_as: str = "") -> int:

@@ -22,6 +22,7 @@ class Key:
 
     def __init__(self, material: bytes | None = None) -> None:
         self._material = secrets.token_bytes(KEY_BYTES) if material is None else material
+        self._cipher = AESGCM(self._material)
 
     @classmethod
     def read(cls, path: Path) -> "Key":
@@ -40,13 +41,13 @@ class Key:
 
     def seal(self, data: bytes, *context: str) -> bytes:
         nonce = secrets.token_bytes(_NONCE_BYTES)
-        return _FORMAT + nonce + AESGCM(self._material).encrypt(nonce, data, _FORMAT + _join(context))
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, data, _FORMAT + _join(context))
 
     def open(self, sealed: bytes, *context: str) -> bytes:
         if sealed[:1] == _FORMAT and len(sealed) > _NONCE_BYTES + _TAG_BYTES:
             nonce, body = sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
             try:
-                return AESGCM(self._material).decrypt(nonce, body, _FORMAT + _join(context))
+                return self._cipher.decrypt(nonce, body, _FORMAT + _join(context))
             except InvalidTag:
                 pass
         raise StoreError(f"a stored {context[0]} was damaged or altered, and cannot be opened")
@@ -63,4 +64,4 @@ class Key:
 
 
 def _join(parts: tuple[str, ...]) -> bytes:
-    return b"".join(len(encoded).to_bytes(4, "big") + encoded for encoded in map(str.encode, parts))
+    return b"".join([len(encoded).to_bytes(4, "big") + encoded for encoded in map(str.encode, parts)])

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import delete, insert, select
-from sqlalchemy.exc import SQLAlchemyError
 
 from ivr.store.database import Database
-from ivr.store.errors import StoreError
+from ivr.store.errors import StoreError, Unavailable
 from ivr.store.schema import accounts, local_models
 from ivr.store.voices import Voices
 from verifier.audio import Seconds
@@ -96,9 +95,9 @@ class LocalModel:
             try:
                 if voice := self._voices.load(member.name, verifier):
                     yield member, voice.voiceprint
+            except Unavailable:
+                raise
             except InputError as error:
-                if isinstance(error.__cause__, SQLAlchemyError):
-                    raise  # the database is at fault, and not this voice
                 log.warning("account %s is left out of the local cohort: %s", member.id, error)
 
     def save(self, model_id: str, fit: Fit | None) -> None:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import URL, Connection, delete, insert, select, text
 
-from ivr.store.connection import empty_journal, sqlite_url
+from ivr.store.connection import sqlite_url
 from ivr.store.errors import StoreError
 from ivr.store.keys import Key
 from ivr.store.schema import accounts, audit, metadata, store_keys
@@ -69,7 +69,7 @@ def rotate_key(url: URL, key_file: Path, actor: str) -> Path:
         store = Store(url, new, actor=actor, create=False)
     with store:
         store.database.rotate_key(new)
-        empty_journal(store.database.engine)
+        store.database.empty_journal()
     retired = key_file.with_name(f"{key_file.name}.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
     _write_durably(retired, old)
     status = key_file.stat()

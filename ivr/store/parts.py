@@ -10,6 +10,7 @@ from ivr.store.schema import accounts, voice_parts
 _OWN = voice_parts.c.account_id == bindparam("of")
 _READ = select(voice_parts.c.sealed).where(_OWN, voice_parts.c.part == bindparam("part"))
 _DROP = delete(voice_parts).where(_OWN, voice_parts.c.part.in_(bindparam("parts", expanding=True)))
+_ADD = insert(voice_parts)
 _REVISE = update(accounts).where(accounts.c.id == bindparam("of"), accounts.c.voice_revision == bindparam("read"))
 
 
@@ -27,5 +28,5 @@ def replace_parts(connection: Connection, owner: Owner, parts: dict[str, bytes],
     connection.execute(_DROP, {"of": owner.id, "parts": [*parts, *drop]})
     for part, data in parts.items():
         sealed = owner.seal(data, part, owner.row["enrolment_id"])
-        connection.execute(insert(voice_parts), {"account_id": owner.id, "part": part, "sealed": sealed})
+        connection.execute(_ADD, {"account_id": owner.id, "part": part, "sealed": sealed})
     return True

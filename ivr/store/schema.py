@@ -15,7 +15,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData(
     naming_convention={
@@ -64,6 +64,15 @@ voice_parts = Table(
     metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("part", String(32), primary_key=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+adaptations = Table(
+    "adaptations",
+    metadata,
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("words", Integer, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
 )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, delete, select, update
 
+from ivr.store.adaptations import FORMER_PART, add_rows, drop_adaptations, next_rows, read_adaptations
 from ivr.store.codes import spend_code
 from ivr.store.consent import Consent
 from ivr.store.database import Database, Owner
@@ -16,9 +17,7 @@ from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import UnusableTake, Verifier
-from verifier.fingerprints import Fingerprint, pack_fingerprints
-
-ADAPTATION_WORDS = 30
+from verifier.fingerprints import Fingerprints
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Voice:
 class NewVoice:
     takes: Sequence[Take]
     voiceprint: Voiceprint
-    fingerprints: Sequence[Fingerprint]
+    fingerprints: Fingerprints
     consent: Consent
 
 
@@ -71,9 +70,10 @@ class Voices:
             "consent": voice.consent.to_bytes(),
             "enrolment": pack_takes(voice.takes),
             "voiceprint": voice.voiceprint.to_bytes(),
-            "fingerprints": pack_fingerprints(voice.fingerprints),
+            "fingerprints": voice.fingerprints,
         }
-        replace_parts(connection, self._database.require(connection, owner.name), parts, drop=["adaptation"])
+        replace_parts(connection, self._database.require(connection, owner.name), parts, drop=[FORMER_PART])
+        drop_adaptations(connection, owner)
         self._database.audit(connection, "enrolment-saved", owner.id, detail=authority)
 
     def load(self, account: str, verifier: Verifier) -> Voice | None:
@@ -86,8 +86,9 @@ class Voices:
                 return Voice(account, owner.row["enrolment_id"], voiceprint)
             speech = _read_speech(connection, owner)
         voiceprint = voiceprint_from_usable(verifier, *speech)
+        parts = {"voiceprint": voiceprint.to_bytes()}
         with self._database.writing() as connection:
-            replace_parts(connection, owner, {"voiceprint": voiceprint.to_bytes()})
+            replace_parts(connection, owner, parts)
         return Voice(account, owner.row["enrolment_id"], voiceprint)
 
     def decoy(self, account: str) -> str | None:
@@ -106,24 +107,22 @@ class Voices:
             owner = self._database.find(connection, voice.account)
             if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
                 return
-            adaptations = [*unpack_takes(read_part(connection, owner, "adaptation")), *takes]
-            current = _read_voiceprint(connection, owner, verifier)
+            rows, current = next_rows(connection, owner, takes), _read_voiceprint(connection, owner, verifier)
         # An operator has gone back to the enrolment, or another server has another model.
         if current is None:
             return
-        while sum(len(take.digits) for take in adaptations) > ADAPTATION_WORDS:
-            del adaptations[0]
-        moved = verifier.adapt_to(current, evidence)
-        parts = {"adaptation": pack_takes(adaptations), "voiceprint": moved.to_bytes()}
+        parts = {"voiceprint": verifier.adapt_to(current, evidence).to_bytes()}
         with self._database.writing() as connection:
-            if replace_parts(connection, owner, parts):
+            if replace_parts(connection, owner, parts, drop=[FORMER_PART]):
+                add_rows(connection, owner, rows)
                 self._database.audit(connection, "adapted", owner.id)
 
     def revert(self, account: str) -> None:
         """Drop what adaptation added. The next call rebuilds the voiceprint from the enrolment alone."""
         with self._database.writing() as connection:
             owner = self._database.require(connection, account, lock=True)
-            replace_parts(connection, owner, {}, drop=["adaptation", "voiceprint"])
+            replace_parts(connection, owner, {}, drop=[FORMER_PART, "voiceprint"])
+            drop_adaptations(connection, owner)
             self._database.audit(connection, "reverted", owner.id)
 
     def speech(self, account: str) -> tuple[list[Take], list[Take]]:
@@ -153,4 +152,4 @@ def _read_speech(connection: Connection, owner: Owner) -> tuple[list[Take], list
     enrolment = unpack_takes(read_part(connection, owner, "enrolment"))
     if not enrolment:
         raise StoreError("an account's enrolment speech is missing from the store")
-    return enrolment, unpack_takes(read_part(connection, owner, "adaptation"))
+    return enrolment, read_adaptations(connection, owner)

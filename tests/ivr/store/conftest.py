@@ -13,7 +13,6 @@ from verifier.answer import Take
 from verifier.audio import from_pcm
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import UnusableTake
-from verifier.fingerprints import Fingerprint
 
 
 class TallyModel:
@@ -61,7 +60,7 @@ class Bench:
 
     def voice(self, *digits):
         takes = [self.take(each) for each in digits]
-        return NewVoice(takes, self.model.enrol(takes), [Fingerprint("0", bytes(400))], self.consent)
+        return NewVoice(takes, self.model.enrol(takes), b"0" + bytes(400), self.consent)
 
     def enrol(self, account, digits="0123456789", code=None):
         self.store.voices.enrol(account, self.voice(digits), code)

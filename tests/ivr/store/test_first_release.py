@@ -18,6 +18,7 @@ from tests.ivr.store.first_release import FOLDER, PUBLIC_KEY, WRITTEN_AT
 from tests.scripted_session import prompts
 from tests.whole_calls import Exchange, speakers_in
 from verifier.engine import Verifier
+from verifier.fingerprints import REUSED, reuse_score, speckles
 
 
 @pytest.fixture
@@ -39,9 +40,24 @@ def test_all_that_it_holds_can_be_read(store):
     assert set(calls) == {"enrolled", "verified", "rejected"}
     assert calls["verified"].details["turns"][0]["words"][0]["score"] > 0
     assert len(store.calls.audio(calls["verified"].call_id)) == 6
-    assert len(store.calls.fingerprints("1001")) == 32
+    assert len(store.calls.fingerprints("1001")) == 32 * 401
     assert [entry.call_id for entry in store.watchlist.all()] == [calls["rejected"].call_id]
     assert len(export_account(store, "1001")) > 100_000
+
+
+def test_its_fingerprints_still_match_their_speech(store, verifier):
+    answers = [verifier.hear(take.samples, take.digits) for take in store.voices.speech("1001")[0][:6]]
+    assert reuse_score(speckles(answers), store.calls.fingerprints("1001")) > 5 * REUSED
+
+
+def test_its_adapted_words_stay_until_newer_ones_push_them_out(store, verifier):
+    voice, (enrolment, former) = store.voices.load("1001", verifier), store.voices.speech("1001")
+    evidence = verifier.measure([verifier.hear(enrolment[0].samples, enrolment[0].digits)])
+    store.voices.adapt(voice, enrolment, evidence, verifier)
+    kept = store.voices.speech("1001")[1]
+    assert [take.samples.sum() for take in kept] == [take.samples.sum() for take in [*former, *enrolment]]
+    store.voices.adapt(voice, former, evidence, verifier)
+    assert [take.digits for take in store.voices.speech("1001")[1]] == [take.digits for take in [*kept, *former][2:]]
 
 
 def test_its_voiceprints_are_rebuilt_under_a_new_model(store, verifier):

@@ -6,7 +6,6 @@ from sqlalchemy import text
 from ivr.store import StoreError
 from ivr.store.rules import DAY
 from verifier.errors import InputError
-from verifier.fingerprints import Fingerprint
 
 
 def test_audio_is_kept_only_when_asked_and_only_for_its_days(bench, store):
@@ -48,11 +47,11 @@ def test_a_held_enrolment_is_dropped_after_30_days(bench, store):
 def test_fingerprints_come_from_the_enrolment_and_that_accounts_recent_calls(bench, store):
     for account in "12":
         bench.enrol(account)
-        bench.call(f"call-{account}", account, fingerprints=[Fingerprint(account, bytes(400))])
-    assert [each.digit for each in store.calls.fingerprints("1")] == ["0", "1"]
+        bench.call(f"call-{account}", account, fingerprints=account.encode() + bytes(400))
+    assert store.calls.fingerprints("1")[::401] == b"01"
     bench.now += 30 * DAY
     store.purge()
-    assert [each.digit for each in store.calls.fingerprints("1")] == ["0"]
+    assert store.calls.fingerprints("1")[::401] == b"0"
 
 
 def test_a_watched_voice_outlives_its_call_and_every_server_knows_it(bench, store):
