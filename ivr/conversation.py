@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from typing import TypeVar, cast
 
 from ivr.actions import Action, Play, Question, RunJob
-from ivr.echo import LONGEST_DELAY
+from ivr.echo_search import LONGEST_DELAY
 from ivr.endpointing import Endpointer
 from ivr.events import Audio, Event, HungUp, JobDone, JobFailed, Key
 from ivr.jobs import Job

@@ -1,94 +1,51 @@
 """Takes our own prompt out of what came back down the line.
 
-An echo says exactly the digits that were asked for, so it must never reach the recogniser. It is found by its
-waveform, which survives filters and codecs, and which no caller shares however alike they sound.
+An echo says exactly the digits that were asked for, so it must never reach the recogniser.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, linalg, ndimage
 
-from verifier.audio import SAMPLE_RATE, Samples, Seconds
+from ivr.echo_search import Played, find_echo
+from verifier.audio import SAMPLE_RATE, Samples, from_pcm
 
-LONGEST_DELAY: Seconds = 1.5
-# Frames that were held back, or never sent, can make an echo seem to come before its prompt.
-_LONGEST_ADVANCE: Seconds = 0.4
 _MOST_PATHS = 3
-_WINDOW = 256
-_TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
-_BAND = slice(8, 110)  # 250 to 3400 Hz
-_DETECTION = 6.5  # callers who say the same digits as the prompt score up to about 6
 _TAPS, _EARLY_TAPS = 96, 24
-_BLOCK = 32
 _FRAME = SAMPLE_RATE // 50
 _ROOM_DECAY = 10 ** (-1.8 / 10)  # per frame
 _CALLER_FRAMES = 4
 _ABOVE_NOISE = 4.0
 
 
-def remove_echo(heard: Samples, played: Samples) -> Samples:
-    """`played` is what we sent, starting LONGEST_DELAY before `heard` does.
+def remove_echo(heard: Samples, played: Played) -> Samples:
+    """Echo under the caller's voice is subtracted.
 
-    Echo under the caller's voice is subtracted. Echo alone is replaced with the line's background, since what a
-    codec or a room leaves after subtraction can still be understood.
+    Echo alone is replaced with the line's background, since what a codec or a room leaves after subtraction can still
+    be understood.
     """
-    if len(heard) < 2 * _WINDOW or not played.any():
-        return heard
-    played = np.pad(played, (0, max(0, len(heard) + _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE) - len(played))))
-    sounding = np.flatnonzero(played[: len(played) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).any(axis=1)) * _BLOCK
-    start = max(0, int(sounding[0]) - _WINDOW)
-    pattern = _whiten(played[start : sounding[-1] + _WINDOW], floor=0.02)
-    residual, echo = heard, np.zeros_like(heard)
+    residual = heard
     for _ in range(_MOST_PATHS):
-        offset, strength = _locate(_whiten(residual, floor=1e-4), pattern, start)
-        if strength < _DETECTION:
+        if (delay := find_echo(residual, played)) is None:
             break
-        echo = echo + _fit(residual, played[offset : offset + len(heard)])
-        residual = heard - echo
-    return heard if residual is heard else _mask(residual, echo)
+        residual = residual - _fit(residual, _delayed(played, delay, len(heard)))
+    return heard if residual is heard else _mask(residual, heard - residual)
 
 
-def _lead() -> int:
-    return round(LONGEST_DELAY * SAMPLE_RATE)
+def _delayed(played: Played, delay: int, length: int) -> Samples:
+    """What was played, as a line with nothing but that delay would return it."""
+    returned = np.zeros(length, np.float32)
+    for time, pcm in played:
+        start = round(time * SAMPLE_RATE) + delay
+        rest, prompt = returned[max(0, start) :], from_pcm(pcm)[max(0, -start) :]
+        rest[: len(prompt)] = prompt[: len(rest)]
+    return returned
 
 
-def _whiten(samples: Samples, floor: float) -> Samples:
-    """Gives each moment and frequency the same weight, so that a loud caller does not hide a faint echo."""
-    hop = _WINDOW // 2
-    halves = np.pad(samples, (hop, hop + -len(samples) % hop)).reshape(-1, hop)
-    spectra = fft.rfft(np.hstack([halves[:-1], halves[1:]]) * _TAPER)
-    sizes = np.abs(spectra[:, _BAND])
-    flat = np.zeros_like(spectra)
-    flat[:, _BAND] = spectra[:, _BAND] / (sizes + floor * sizes.max() + np.float32(1e-6))
-    frames = fft.irfft(flat) * _TAPER
-    return np.asarray((frames[:-1, hop:] + frames[1:, :hop]).ravel()[: len(samples)])
-
-
-def _correlate(one: Samples, other: Samples, lags: range) -> Samples:
-    """For each lag, the sum of one[n] * other[n + lag]."""
-    size = fft.next_fast_len(max(len(other) - min(0, lags.start), len(one) + lags.stop), real=True)
-    circular = fft.irfft(fft.rfft(other, size) * fft.rfft(one, size).conj(), size)
-    return np.asarray(np.roll(circular, -lags.start)[: len(lags)])
-
-
-def _locate(heard: Samples, pattern: Samples, start: int) -> tuple[int, float]:
-    """The offset at which `heard` best matches what was played, and by how many standard deviations it beats chance.
-
-    `pattern` is the part of what was played that is not silent, from `start`.
-    """
-    offsets = _lead() + round(_LONGEST_ADVANCE * SAMPLE_RATE)
-    first = max(-start, -len(heard)) // _BLOCK
-    blocks = range(first, max(first + 1, min(offsets - start, len(pattern)) // _BLOCK))
-    chance = np.abs(_correlate(_block_powers(heard), _block_powers(pattern), blocks)) / _BLOCK
-    spread = np.sqrt(chance + 0.01 * chance.max() + 1e-12)
-    matches = _correlate(heard, pattern, range(blocks.start * _BLOCK, blocks.stop * _BLOCK))
-    strength = np.abs(matches).reshape(-1, _BLOCK) / spread[:, None]
-    return start + first * _BLOCK + int(strength.argmax()), float(strength.max())
-
-
-def _block_powers(samples: Samples) -> Samples:
-    blocks = samples[: len(samples) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)
-    return np.asarray(np.einsum("bs,bs->b", blocks, blocks))
+def _correlate(one: Samples, other: Samples) -> Samples:
+    """For each tap, the sum of one[n] * other[n + tap]."""
+    size = fft.next_fast_len(len(other) + _TAPS, real=True)
+    return np.asarray(fft.irfft(fft.rfft(other, size) * fft.rfft(one, size).conj(), size)[:_TAPS])
 
 
 def _fit(heard: Samples, source: Samples) -> Samples:
@@ -98,9 +55,9 @@ def _fit(heard: Samples, source: Samples) -> Samples:
     gains = ndimage.uniform_filter1d((power + 1e-3 * power.max() + 1e-12) ** -0.5, 5)
     weights = np.repeat(gains / gains.max(), _FRAME)[: len(heard)]
     weighted = source * weights
-    own = _correlate(weighted, weighted, range(_TAPS)).astype(np.float64)
+    own = _correlate(weighted, weighted).astype(np.float64)
     own[0] = own[0] * 1.0001 + 1e-9
-    shared = _correlate(weighted, np.pad(heard * weights, (_EARLY_TAPS, 0)), range(_TAPS))
+    shared = _correlate(weighted, np.pad(heard * weights, (_EARLY_TAPS, 0)))
     response = linalg.solve_toeplitz(own, shared).astype(np.float32)
     return np.convolve(source, response)[_EARLY_TAPS : _EARLY_TAPS + len(heard)]
 

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
-from ivr.echo import LONGEST_DELAY, remove_echo
+from ivr.echo import remove_echo
+from ivr.echo_search import Played
 from ivr.events import JobDone, JobFailed
 from ivr.results import Reason, Result
 from ivr.screening import new_voice, submit_enrolment
 from ivr.store import CodeSpent, Consent, Store
 from verifier import fingerprints
 from verifier.answer import Answer, Take
-from verifier.audio import SAMPLE_RATE, Seconds, from_pcm
+from verifier.audio import Seconds, from_pcm
 from verifier.engine import Verifier
 
 log = logging.getLogger(__name__)
@@ -46,17 +45,11 @@ class JobRunner:
 class Hear:
     prompt: str
     pcm: bytes
-    played: tuple[tuple[Seconds, bytes], ...]  # recent prompts, timed from the first sample of `pcm`
+    played: Played
     may_decide: bool = False  # whether a verdict could be waiting on this
 
     def run(self, verifier: Verifier, store: Store) -> Answer:
-        heard = from_pcm(self.pcm)
-        played = np.zeros(round(LONGEST_DELAY * SAMPLE_RATE) + len(heard), np.float32)
-        for time, pcm in self.played:
-            start = round((LONGEST_DELAY + time) * SAMPLE_RATE)
-            prompt = from_pcm(pcm[2 * max(0, -start) :])[: max(0, len(played) - max(0, start))]
-            played[max(0, start) : max(0, start) + len(prompt)] = prompt
-        return verifier.hear(remove_echo(heard, played), self.prompt)
+        return verifier.hear(remove_echo(from_pcm(self.pcm), self.played), self.prompt)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from ivr.echo import LONGEST_DELAY, remove_echo
+from ivr.echo import remove_echo
+from ivr.echo_search import find_echo
 from sim.lines import Echo
 from sim.speakers import Repertoire, silence
 from tests.scripted_session import prompts
 from tests.whole_calls import VOICES, enrolled, speakers_for, turns
-from verifier.audio import from_pcm
+from verifier.audio import SAMPLE_RATE, from_pcm
 from verifier.channel import LineKind
 
 PATHS = {
@@ -35,15 +38,23 @@ def say_nothing(digits):
 def test_a_caller_on_a_line_without_echo_is_left_as_they_are(exchange):
     for speaker in exchange.speakers:
         heard = np.pad(Repertoire(speaker.test, np.random.default_rng(0)).say("407"), 2400)
-        played = np.concatenate([silence(LONGEST_DELAY), from_pcm(prompts().pcm("407"))])
-        assert remove_echo(heard, played) is heard
+        assert remove_echo(heard, [(0, prompts().pcm("407"))]) is heard
+
+
+@given(st.integers(200, 12000), st.integers(-20000, 9000), st.integers(-3000, 11900), st.sampled_from(["7", "verify"]))
+def test_the_delay_is_found_to_the_sample_wherever_the_prompt_lies(length, start, delay, name):
+    pcm = prompts().recordings[name]
+    returned = np.pad(from_pcm(pcm), 40000)[40000 - start - delay :][:length] / 4
+    found = find_echo(returned, [(start / SAMPLE_RATE, pcm)])
+    if np.count_nonzero(np.abs(returned) > 0.005) > 1500:
+        assert found == delay
 
 
 def test_echo_under_the_callers_voice_is_subtracted(exchange):
     prompt = from_pcm(prompts().pcm("407"))
     caller = np.pad(Repertoire(exchange.speakers[0].test, np.random.default_rng(0)).say("407"), (2400, 16000))
     returned = np.pad(prompt / 5, (1000, len(caller) - len(prompt) - 1000))
-    cleaned = remove_echo(caller + returned, np.concatenate([silence(LONGEST_DELAY), prompt]))
+    cleaned = remove_echo(caller + returned, [(0, prompts().pcm("407"))])
     assert np.square(cleaned - caller).sum() < np.square(returned).sum() / 4
 
 

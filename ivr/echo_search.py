@@ -1,0 +1,78 @@
+"""Finds a prompt in what came back down the line.
+
+It goes by the waveform, which survives filters and codecs, and which no caller shares however alike they sound.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from verifier.audio import SAMPLE_RATE, Samples, Seconds, from_pcm
+
+Played = Sequence[tuple[Seconds, bytes]]  # prompts as PCM, timed from the first sample that was heard
+
+LONGEST_DELAY: Seconds = 1.5
+_LATEST = round(LONGEST_DELAY * SAMPLE_RATE)
+# Frames that were held back, or never sent, can make an echo seem to come before its prompt.
+_EARLIEST = -round(0.4 * SAMPLE_RATE)
+_WINDOW, _HOP = 256, 128
+_TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
+_BAND = slice(8, 110)  # 250 to 3400 Hz
+_DETECTION = 6.5  # callers who say the same digits as the prompt score up to about 6
+_BLOCK = 32
+_GRAIN = 2048  # lengths are rounded to this, so that the work on a prompt serves many turns
+
+
+def find_echo(heard: Samples, played: Played) -> int | None:
+    """The delay, in samples, of the clearest echo."""
+    if len(heard) < 2 * _WINDOW or not played:
+        return None
+    flat = _whiten(heard, floor=1e-4)
+    strength, delay = max(_match(flat, round(time * SAMPLE_RATE), pcm) for time, pcm in played)
+    return delay if strength >= _DETECTION else None
+
+
+def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
+    """By how many standard deviations the prompt beats chance at its best delay, and that delay."""
+    too_old = max(0, -_LATEST - start) // _GRAIN * _GRAIN
+    start, pcm = start + too_old, pcm[2 * too_old :]
+    length = len(pcm) // 2
+    # Where in `heard` the prompt may begin, in blocks.
+    first = max(start + _EARLIEST, _BLOCK - length) // _BLOCK + 1
+    last = min(start + _LATEST, len(heard) - _BLOCK) // _BLOCK
+    if last <= first or length < _WINDOW:
+        return 0, 0
+    size = fft.next_fast_len(-(-(len(heard) + length) // _GRAIN) * _GRAIN, real=True)
+    spectrum, powers = _pattern(pcm, size)
+    chance = np.correlate(_block_powers(heard), powers, "full")[first + len(powers) - 1 : last + len(powers) - 1]
+    spread = np.sqrt((chance + 0.01 * chance.max()) / _BLOCK + 1e-12)
+    matches = np.roll(fft.irfft(fft.rfft(heard, size) * spectrum, size), -first * _BLOCK)
+    strength = np.abs(matches[: len(spread) * _BLOCK]).reshape(-1, _BLOCK) / spread[:, None]
+    best = int(strength.argmax())
+    return strength.item(best), first * _BLOCK + best - start
+
+
+@lru_cache(128)
+def _pattern(pcm: bytes, size: int) -> tuple[NDArray[np.complex64], Samples]:
+    flat = _whiten(from_pcm(pcm), floor=0.02)
+    return fft.rfft(flat, size).conj(), _block_powers(flat)
+
+
+def _whiten(samples: Samples, floor: float) -> Samples:
+    """Gives each moment and frequency the same weight, so that a loud caller does not hide a faint echo."""
+    halves = np.zeros((-(-len(samples) // _HOP) + 2, _HOP), np.float32)
+    halves.ravel()[_HOP : _HOP + len(samples)] = samples
+    spectra = fft.rfft(np.concatenate((halves[:-1], halves[1:]), axis=1) * _TAPER)
+    sizes = np.abs(spectra[:, _BAND])
+    gains = np.zeros(spectra.shape, np.float32)
+    gains[:, _BAND] = 1 / (sizes + (floor * sizes.max() + np.float32(1e-6)))
+    frames = fft.irfft(spectra * gains) * _TAPER
+    return np.asarray((frames[:-1, _HOP:] + frames[1:, :_HOP]).ravel()[: len(samples)])
+
+
+def _block_powers(samples: Samples) -> Samples:
+    blocks = samples[: len(samples) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)
+    return np.asarray(np.vecdot(blocks, blocks))
