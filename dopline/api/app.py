@@ -1,6 +1,7 @@
 """Puts the API together, and gives every error one form: {"error": "its cause"}."""
 
 import logging
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -11,10 +12,13 @@ from starlette.exceptions import HTTPException
 from dopline.api import accounts, calls, challenges, policies
 from dopline.api.gate import STORE_IS_AWAY, Gate, failure
 from dopline.api.models import Failure
+from dopline.api.uploads import Uploads
 from ivr.challenges import Refused
+from ivr.enrolment import CONSENT
 from ivr.results import Reason, explain
 from ivr.service import Service
 from ivr.store import Conflict, NotFound, StoreError
+from prompts.catalogue import PromptSet
 from verifier.errors import InputError
 
 PREFIX = "/api/v1"
@@ -35,7 +39,8 @@ def mount_api(app: FastAPI, service: Service) -> None:
         exception_handlers={InputError: _bad_input, HTTPException: _http_error, RequestValidationError: _invalid},
     )
     api.state.service = service
-    api.state.uploads = challenges.Uploads()
+    api.state.uploads = Uploads()
+    api.state.consent_wording = cache(lambda: PromptSet.load(service.config.prompts.folder).text(CONSENT[:1]))
     for part in (challenges, calls, accounts, policies):
         api.include_router(part.router)
     app.mount(PREFIX, Gate(api, service.store))

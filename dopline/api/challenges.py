@@ -1,42 +1,27 @@
 """Verifying and enrolling from uploads."""
 
 import asyncio
-import io
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
-import numpy as np
-import soundfile
-import soxr
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request
 from pydantic import Base64Bytes, BaseModel, Field
 
 from dopline.api.gate import ApplicationsStore, Server, require_role
 from dopline.api.models import CallWithTurns, Failure, Input
+from dopline.api.uploads import decode
 from ivr.challenges import Challenger
-from ivr.enrolment import CONSENT
-from ivr.recordings import LONGEST_ATTEMPT
 from ivr.service import Service
 from ivr.store import Store
-from prompts.catalogue import PromptSet
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Samples
 from verifier.errors import InputError
 
 router = APIRouter(tags=["voices"])
-_HIGHEST_RATE = 48_000
 _AUDIO = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 _REFUSED: dict[str, Any] = {"model": Failure, "description": "No challenge is given; the refusal is a call on record."}
 CallerId = Annotated[str, Field(max_length=80, description="A number or address. One that keeps failing is slowed.")]
-
-
-class Uploads:
-    """Few are worked on at once, so that they leave the processor to live calls."""
-
-    def __init__(self) -> None:
-        self.verifying, self.enrolling = CapacityLimiter(1), CapacityLimiter(1)
-        self.wording = ""
 
 
 class VerificationRequest(Input):
@@ -93,7 +78,7 @@ async def finish_verification(
 ) -> CallWithTurns:
     """The body is one mono WAV, FLAC, Ogg or MP3 file, of up to 60 s and 16 MiB. Test `verified`, not the status."""
     audio, limiter = await request.body(), request.app.state.uploads.verifying
-    return await _result(store, limiter, lambda: _challenger(service, store).verify(challenge, _decode(audio)))
+    return await _result(store, limiter, lambda: _challenger(service, store).verify(challenge, decode(audio)))
 
 
 @router.post("/enrolments", status_code=201, responses={403: _REFUSED})
@@ -106,14 +91,11 @@ async def begin_enrolment(
         require_role(request)
     else:
         await _hold(store, asked.caller_id)
-    uploads = request.app.state.uploads
-    if not uploads.wording:
-        prompts = await to_thread.run_sync(PromptSet.load, service.config.prompts.folder)
-        uploads.wording = prompts.text(CONSENT[:1])
+    wording = await to_thread.run_sync(request.app.state.consent_wording)
     given = await to_thread.run_sync(
-        lambda: _challenger(service, store).to_enrol(asked.account, asked.code, uploads.wording, asked.caller_id)
+        lambda: _challenger(service, store).to_enrol(asked.account, asked.code, wording, asked.caller_id)
     )
-    return EnrolmentChallenge(**vars(given), consent=uploads.wording)
+    return EnrolmentChallenge(**vars(given), consent=wording)
 
 
 @router.put("/enrolments/{challenge}")
@@ -125,7 +107,7 @@ async def finish_enrolment(
     def enrol() -> str:
         recordings: list[Samples] = []
         for number, audio in enumerate(upload.recordings, 1):
-            recordings.append(_decode(audio, f"recording {number}"))
+            recordings.append(decode(audio, f"recording {number}"))
             if sum(map(len, recordings)) > LONGEST_RECORDING * SAMPLE_RATE:
                 raise InputError(f"the recordings are longer than the limit of {LONGEST_RECORDING:.0f} s in all")
         return _challenger(service, store).enrol(challenge, recordings, upload.consent)
@@ -144,21 +126,3 @@ async def _hold(store: Store, caller_id: str) -> None:
 
 async def _result(store: Store, limiter: CapacityLimiter, work: Callable[[], str]) -> CallWithTurns:
     return await to_thread.run_sync(lambda: CallWithTurns.of(store.calls.get(work())), limiter=limiter)
-
-
-def _decode(audio: bytes, name: str = "the recording") -> Samples:
-    """In memory: a voice is never on the disk in the clear."""
-    try:
-        with soundfile.SoundFile(io.BytesIO(audio)) as file:
-            rate = file.samplerate
-            if file.channels != 1 or not SAMPLE_RATE <= rate <= _HIGHEST_RATE:
-                raise InputError(f"{name} must be mono, at 8 to 48 kHz; it has {file.channels} channel(s) at {rate} Hz")
-            samples = file.read(round(LONGEST_ATTEMPT * rate) + 1, dtype="float32")
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"{name} is not a WAV, FLAC, Ogg or MP3 file: {error.error_string}") from error
-    if len(samples) > LONGEST_ATTEMPT * rate:
-        raise InputError(f"{name} is longer than the limit of {LONGEST_ATTEMPT:.0f} s")
-    if not np.isfinite(samples).all():
-        raise InputError(f"{name} holds samples that are not numbers")
-    samples = samples.clip(-1, 1)
-    return np.asarray(soxr.resample(samples, rate, SAMPLE_RATE) if rate > SAMPLE_RATE else samples)

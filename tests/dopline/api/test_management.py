@@ -1,8 +1,11 @@
+import asyncio
 import re
 from urllib.parse import quote
 
 import pytest
+from httpx import ASGITransport, AsyncClient
 
+from dopline.api import gate
 from ivr.store import CallRecord
 
 TERMS = {"false_accept_rate": 0.0001, "min_digits": 8, "max_digits": 16, "shadow": False}
@@ -80,3 +83,17 @@ def test_bad_input_is_named(api):
     ):
         assert cause in api(method, path, body, expect=422)["error"]
     api("POST", "/codes", {"account": "7" * 70_000}, expect=413)
+
+
+async def test_uploads_that_stall_give_their_places_back(api, monkeypatch):
+    async def stalling():
+        yield b"{"
+        await asyncio.sleep(60)
+
+    monkeypatch.setattr(gate, "LONGEST_STALL", 0.05)
+    headers = {"Authorization": f"Bearer {api.tokens['application']}"}
+    async with AsyncClient(transport=ASGITransport(api.client.app), base_url="http://test", headers=headers) as client:
+        paths = ["/api/v1/verifications/x", "/api/v1/enrolments/x"] * (gate.MOST_UPLOADS // 2)
+        answers = await asyncio.gather(*(client.put(path, content=stalling()) for path in paths))
+    assert {answer.status_code for answer in answers} == {408}
+    api("PUT", "/policies/default", TERMS)
