@@ -60,20 +60,21 @@ class BulkEnrolment:
         self.enrolled.append(account)
 
     def _consent(self, rows: Sequence[Row]) -> Consent:
-        stating = [row for row in rows if row.get("consent")] or rows
-        first, now = stating[0], datetime.now(UTC)
-        if other := next((row for row in stating if row.get("consent") != first.get("consent")), None):
+        first = _stating(rows, "consent")
+        if other := next((row for row in rows if row.get("consent") not in ("", first.get("consent"))), None):
             raise other.error(f"consent differs from that on line {first.line}, so the account was not enrolled")
         if len(wording := self.wording or first.get("consent")) < _SHORTEST_WORDING:
             raise first.error(f"consent must be the wording that was agreed to, not {wording!r}")
-        written = first.get("consent_date")
+        dated = _stating(rows, "consent_date")
+        written, now = dated.get("consent_date"), datetime.now(UTC)
         try:
             given_at = datetime.fromisoformat(written).astimezone(UTC) if written else now
         except (ValueError, OverflowError):
-            raise first.error(f"consent_date {written!r} is not a date such as 2025-12-31") from None
+            raise dated.error(f"consent_date {written!r} is not a date such as 2025-12-31") from None
         if given_at > now:
-            raise first.error(f"consent_date {written} is in the future")
-        return Consent(wording, first.get("consent_method") or "stated by an operator", given_at)
+            raise dated.error(f"consent_date {written} is in the future")
+        method = _stating(rows, "consent_method").get("consent_method")
+        return Consent(wording, method or "stated by an operator", given_at)
 
     def _takes(self, rows: Sequence[Row]) -> Iterator[Take]:
         room = LONGEST_RECORDING * SAMPLE_RATE
@@ -97,3 +98,8 @@ class BulkEnrolment:
             raise row.error(f"cannot enrol from this recording: {error}") from error
         if doubt := row.lost_zeros(hearing.answer(take.digits).heard):
             raise doubt
+
+
+def _stating(rows: Sequence[Row], column: str) -> Row:
+    """The first with a value there, or else the first of all."""
+    return next((row for row in rows if row.get(column)), rows[0])

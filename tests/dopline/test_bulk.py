@@ -110,3 +110,13 @@ def test_consent_is_needed_and_a_second_run_skips_what_is_done(tables, tmp_path,
     for options, state in (([], "enrolled"), ([], "already_enrolled"), (["--replace"], "enrolled")):
         status, summary = enrol_all(tmp_path, capsys, "--consent", WORDING, *options)
         assert (status, summary[state]) == (0, ["1"])
+
+
+def test_the_date_and_method_of_consent_may_be_on_any_row(tables, tmp_path, capsys):
+    rows = rows_of(tables, "01", "1")
+    rows[-1] += ["2024-05-06", "signed form"]
+    write_table(tmp_path / "all.csv", ["account", "path", "digits", "consent_date", "consent_method"], rows)
+    assert enrol_all(tmp_path, capsys, "--consent", WORDING)[0] == 0
+    with Installation(tmp_path / "dopline.toml") as installation:
+        consent = installation.store.voices.consent("1")
+    assert (consent.given_at, consent.method) == (datetime(2024, 5, 6).astimezone(), "signed form")
