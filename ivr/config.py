@@ -1,6 +1,7 @@
 """The configuration file. Each table is a dataclass, whose fields give the settings' names, types and defaults."""
 
 import difflib
+import os
 import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -91,7 +92,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from error
 
 
@@ -141,5 +142,5 @@ def _convert(name: str, value: Any, kind: Any, folder: Path) -> Any:
     if kind in (Path, Path | None):
         if not value or not value.isprintable() or "://" in value:
             raise InputError(f"{name} must be {description}")
-        return folder / Path(value).expanduser()
+        return folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises for a name such as ~old.db)
     return tuple(value) if isinstance(value, list) else value

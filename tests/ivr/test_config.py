@@ -55,6 +55,8 @@ def test_a_file_saved_on_windows_reads_the_same(read):
         ("[call]\nmin_digits = 8", "did you mean min_digits in [policy]?"),
         ("[ami]\nPort = 1", "did you mean port in [ami]?"),
         ("max_calls = 3", "did you mean max_calls in [server]?"),
+        pytest.param("a = " + "[" * 5000, "not valid TOML", id="deep"),
+        pytest.param("a = " + "9" * 5000, "not valid TOML", id="long"),
         ("[[server]]", "server must be a table"),
         ('[server]\nport = "9092"', "[server] port must be a whole number"),
         ("[server]\nport = true", "[server] port must be a whole number"),
@@ -114,3 +116,7 @@ def test_only_loopback_and_named_networks_are_trusted(read):
 )
 def test_postgresql_may_be_reached_by_tls_or_on_a_trusted_network(read, url):
     assert read(f'[server]\ntrusted_networks = ["10.1.0.0/16"]\n[store]\nurl = "postgresql://{url}"').store.url
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(read, tmp_path):
+    assert read('[store]\ndatabase = "~old.db"').store.database == tmp_path / "~old.db"
