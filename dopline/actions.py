@@ -4,10 +4,15 @@ import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dopline.options import add_config, add_json
 from dopline.reports import Report, show
 from verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from ivr.store import Store
+    from verifier.engine import Verifier
 
 
 class Actions:
@@ -42,3 +47,8 @@ def save_privately(path: Path, data: bytes) -> Report:
     with os.fdopen(descriptor, "wb") as file:
         file.write(data)
     return {"file": path}, f"Wrote {path}. It is not encrypted."
+
+
+def scoring_verifier(store: "Store", args: argparse.Namespace) -> "Verifier":
+    """The one that the server scores with: the configured model, as `dopline adapt` left it."""
+    return store.local_model.apply(args.settings.verifier.load())

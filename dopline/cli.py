@@ -1,7 +1,10 @@
 """The `dopline` command. Only the chosen subcommand's module is imported, so that `--help` is quick."""
 
 import argparse
+import atexit
+import gc
 import importlib
+import os
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -40,25 +43,43 @@ SUBCOMMANDS = {
         "papers": "test the claims of the two papers on a corpus",
         "recognisers": "count the digit errors and CPU time of ASR front ends",
         "store": "time the console's queries on a store with many calls",
+        "commands": "time the operator's commands and the HTTP API on a store of any size",
         "load": "carry many calls at once in real time",
     },
 }
 BAD_INPUT = 2
 INTERRUPTED = 130
+OUTPUT_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="dopline", description="Check who is calling by their voice.")
+    parser.add_argument("--version", action="version", version=_version() if "--version" in arguments else "")
     _add_commands(parser, COMMANDS, "dopline.commands", arguments)
+    if not arguments:
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
     args = parser.parse_args(arguments)
+    atexit.register(gc.freeze)  # or Python spends a fifth of a second taking the libraries apart
     try:
-        return int(args.run_command(args))
+        status = int(args.run_command(args))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return OUTPUT_CLOSED
     except (InputError, OSError) as error:
         print(f"dopline: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"dopline {version('dopline')}"
 
 
 def _add_commands(

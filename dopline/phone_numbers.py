@@ -1,52 +1,23 @@
 """The servers that `dopline phone` can ring: the installation's own, another, or a scratch one."""
 
-import secrets
-import socket
-import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
+from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
+from dopline.own_server import own_number
 from ivr.config import Config
-from ivr.network import ServerSettings, join_address
+from ivr.network import ServerSettings
 from ivr.setup import open_store
-from ivr.softphone.handset import Number
-from ivr.store import NotFound, Role
+from ivr.softphone.number import Number
+from ivr.store import Role
 from sim.scratch_server import scratch_installation, scratch_server
 from verifier.errors import InputError
 
-_TOKEN_LIFETIME = timedelta(hours=12)  # in case the phone is killed before it can revoke it
-_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-
-
-def _own_address(config: Config) -> tuple[str, int]:
-    return _LOOPBACK.get(config.http.host, config.http.host), config.http.port
-
-
-def is_running(config: Config) -> bool:
-    with suppress(OSError), socket.create_connection(_own_address(config), timeout=2):
-        return True
-    return False
-
 
 @asynccontextmanager
-async def own_number(config: Config) -> AsyncIterator[Number]:
-    """Whoever can read the installation's key can issue a token, so the phone does that for them."""
-    tls, name = None, f"phone-{secrets.token_hex(4)}"
-    if config.http.certificate:
-        # Only this very certificate is trusted, whatever names it holds.
-        tls = ssl.create_default_context(cafile=config.http.certificate)
-        tls.check_hostname = False
-        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    url = f"{'https' if tls else 'http'}://{join_address(*_own_address(config))}"
-    with open_store(config) as store:
-        token = store.tokens.issue(name, Role.ADMINISTRATOR, _TOKEN_LIFETIME)
-        try:
-            yield Number(url, token, tls)
-        finally:
-            with suppress(NotFound):
-                store.tokens.revoke(name)
+async def administrators_number(config: Config) -> AsyncIterator[Number]:
+    with open_store(config) as store, own_number(config, store, Role.ADMINISTRATOR) as number:
+        yield number
 
 
 def remote_number(url: str, token: str) -> Number:

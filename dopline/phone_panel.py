@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from ivr.results import Purpose, Result
-from ivr.softphone.handset import Handset, Number
+from ivr.softphone.handset import Handset
 from ivr.softphone.messages import KEYS, Dialling
+from ivr.softphone.number import Number
 from ivr.softphone.sound_card import Device, SoundCard
 from verifier.audio import Decibels, from_pcm
 

@@ -5,7 +5,7 @@ import math
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store, save_privately
+from dopline.actions import Actions, run_on_store, save_privately, scoring_verifier
 from dopline.reports import Report, cell, facts, table
 from verifier.errors import InputError
 
@@ -61,7 +61,7 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
 def _concerns(store: Store, args: argparse.Namespace) -> Report:
     from ivr.tuning import Tuner
 
-    tuner = Tuner(store, lambda: store.local_model.apply(args.settings.verifier.load()))
+    tuner = Tuner(store, lambda: scoring_verifier(store, args))
     tuner.refresh()
     concerns = [vars(concern) for concern in tuner.known_concerns()]
     return concerns, table(concerns, ("account", "kind", "text")) or "No account stands out."

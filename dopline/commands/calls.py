@@ -48,20 +48,17 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _live(store: Store, args: argparse.Namespace) -> Report:
-    import asyncio
     from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-    from dopline.phone_numbers import is_running, own_number
-
-    async def ask() -> bytes:
-        async with own_number(args.settings) as server:
-            request = Request(f"{server.url}/api/v1/live-calls", headers={"Authorization": f"Bearer {server.token}"})
-            with build_opener(ProxyHandler({}), HTTPSHandler(context=server.tls)).open(request, timeout=30) as answer:
-                return bytes(answer.read())
+    from dopline.own_server import is_running, own_number
+    from ivr.store import Role
 
     if not is_running(args.settings):
         raise InputError("no server is running at the address in [http]")
-    calls = json.loads(asyncio.run(ask()))
+    with own_number(args.settings, store, Role.VIEWER) as server:
+        request = Request(f"{server.url}/api/v1/live-calls", headers={"Authorization": f"Bearer {server.token}"})
+        with build_opener(ProxyHandler({}), HTTPSHandler(context=server.tls)).open(request, timeout=30) as answer:
+            calls = json.load(answer)
     return calls, table(calls, ("call_id", "purpose", "account", "policy")) or "No calls are in progress."
 
 

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 import argparse
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dopline.options import add_channel, add_config, add_json
+from dopline.reports import show
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,8 +47,7 @@ def run(args: argparse.Namespace) -> int:
     words, seconds = sum(len(take.digits) for take in takes), sum(len(take.samples) for take in takes) / SAMPLE_RATE
     summary = {"account": args.account, "words": words, "seconds": round(seconds, 1)}
     amount = f"{words} words" if all(take.digits for take in takes) else f"{seconds:.0f} s of audio"
-    print(json.dumps(summary) if args.json else f"Enrolled account {args.account} from {amount}.")
-    return 0
+    return show((summary, f"Enrolled account {args.account} from {amount}."), args)
 
 
 def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:

@@ -3,7 +3,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store, save_privately
+from dopline.actions import Actions, run_on_store, save_privately, scoring_verifier
 from dopline.reports import Report, table
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _audio(store: Store, args: argparse.Namespace) -> Report:
 def _approve(store: Store, args: argparse.Namespace) -> Report:
     from ivr.screening import approve_enrolment
 
-    approve_enrolment(args.settings.verifier.load(), store, args.account, args.id)
+    approve_enrolment(scoring_verifier(store, args), store, args.account, args.id)
     return {"account": args.account, "enrolled": True}, f"Enrolled account {args.account}."
 
 

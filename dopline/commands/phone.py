@@ -10,7 +10,7 @@ from dopline.options import add_config
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
-    from ivr.softphone.handset import Number
+    from ivr.softphone.number import Number
     from ivr.softphone.sound_card import SoundCard
 
 
@@ -65,7 +65,8 @@ async def _use_phone(card: SoundCard, args: argparse.Namespace) -> None:
 
 
 def _choose_server(args: argparse.Namespace) -> tuple[AbstractAsyncContextManager[Number], bool]:
-    from dopline.phone_numbers import is_running, own_number, remote_number, scratch_number
+    from dopline.own_server import is_running
+    from dopline.phone_numbers import administrators_number, remote_number, scratch_number
     from ivr.config import CONFIG_NAME, read_config
 
     if args.server:
@@ -74,5 +75,5 @@ def _choose_server(args: argparse.Namespace) -> tuple[AbstractAsyncContextManage
         return nullcontext(remote_number(args.server, token)), False
     is_named = args.config != Path(CONFIG_NAME)
     if not args.scratch and (is_named or args.config.exists()) and is_running(config := read_config(args.config)):
-        return own_number(config), False
+        return administrators_number(config), False
     return scratch_number(), True

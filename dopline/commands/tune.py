@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.actions import run_on_store
+from dopline.actions import run_on_store, scoring_verifier
 from dopline.options import add_config, add_json, add_operating_point, between, changed_point
 from dopline.reports import Report, table
 from verifier.errors import InputError
@@ -56,7 +56,7 @@ def _tune(store: Store, args: argparse.Namespace) -> Report:
         **asdict(estimate),
         "changes": [vars(change) for change in changes],
         "other_rates": [{**asdict(each), "notes": []} for each in others],
-        "picture": asdict(study.picture()),
+        "picture": asdict(study.picture),
         "applied": applied and applied.describe(),
     }
     columns = ("setting", "threshold", *(name for name in _FIGURES if getattr(estimate, name)), "changed")
@@ -81,7 +81,7 @@ def _study(store: Store, args: argparse.Namespace) -> Study:
         load_scores(store, args.load)
     elif args.loaded and not store.score_file.loaded_at():
         raise InputError("no scores file is loaded; load one with --load")
-    verifier = store.local_model.apply(args.settings.verifier.load())
+    verifier = scoring_verifier(store, args)
     return (
         study_file(store, verifier.model.calibration) if args.load or args.loaded else study_own_calls(store, verifier)
     )

@@ -1,9 +1,9 @@
 import argparse
-import json
 from dataclasses import asdict
 from pathlib import Path
 
 from dopline.options import add_channel, add_config, add_json
+from dopline.reports import show
 
 NOT_ACCEPTED = 1
 
@@ -35,5 +35,5 @@ def run(args: argparse.Namespace) -> int:
         verdict = installation.verify(args.account, take, policy=args.policy)
     score = "" if verdict.score is None else f"  score {verdict.score:.1f}"
     heard = f"  heard {' '.join(verdict.heard)}" if verdict.heard else ""
-    print(json.dumps(asdict(verdict)) if args.json else f"{verdict.decision}{score}{heard}")
+    show((asdict(verdict), f"{verdict.decision}{score}{heard}"), args)
     return 0 if verdict else NOT_ACCEPTED

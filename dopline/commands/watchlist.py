@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
-
-    model_id = args.settings.verifier.load().model_id
-    entries = [{**vars(entry), "active": entry.model_id == model_id} for entry in store.watchlist.all()]
+    watched = store.watchlist.all()
+    model_id = watched and args.settings.verifier.load().model_id
+    entries = [{**vars(entry), "active": entry.model_id == model_id} for entry in watched]
     return entries, table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
 
 

@@ -49,7 +49,7 @@ def tuning_page(visit: Viewer, policy: str = DEFAULT_POLICY, source: Source = "c
         updating=tuner.updating,
         problem=tuner.problem,
         study=study,
-        picture=study and vars(study.picture()),
+        picture=study and vars(study.picture),
         view=study and _view(visit, study, chosen.point),
     )
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,19 +11,11 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from ivr.softphone.messages import PATH, Dialling, Message
+from ivr.softphone.number import Number
 from ivr.softphone.sound_card import Device, SoundCard
 from verifier.errors import InputError
 
 _TIME_TO_ANSWER = 60  # seconds: the first call loads the model
-
-
-@dataclass(frozen=True)
-class Number:
-    """A server to ring."""
-
-    url: str
-    token: str = field(repr=False)
-    tls: ssl.SSLContext | None = None  # for https, if the system's authorities will not do
 
 
 @dataclass

@@ -68,11 +68,8 @@ class Study:
         self.genuine_count, self.impostor_count = len(self._genuine.scores), len(self.impostors.scores)
         self.account_count = len(np.unique(self._genuine.accounts))
 
-    def picture(self) -> Picture:
-        return self._picture
-
     @cached_property
-    def _picture(self) -> Picture:
+    def picture(self) -> Picture:
         return draw(self._genuine, self.impostors, self._unmarked)
 
     def threshold(self, point: OperatingPoint) -> float:

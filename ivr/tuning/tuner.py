@@ -102,6 +102,6 @@ def _after_rest(work: Seconds, times: float) -> float:
 
 def _warmed(study: Study) -> Study:
     """With what it computes only once already done."""
-    study.picture()
+    _ = study.picture
     study.estimate(OperatingPoint())
     return study

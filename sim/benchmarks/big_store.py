@@ -12,21 +12,18 @@ from urllib.parse import quote
 import numpy as np
 
 from ivr.config import read_config
-from ivr.setup import open_store, set_up
+from ivr.setup import open_store
 from ivr.store import Role, Store
 from ivr.store.users import new_password
 from prompts.catalogue import PromptSet
 from sim.audiosocket import StandInPbx
 from sim.benchmarks.browser import EXPORTS, VIEW, Browser
-from sim.benchmarks.many_calls import fill
+from sim.benchmarks.many_calls import install_with_many_calls
 from sim.caller import Caller
 from sim.cast import Cast
 from sim.ear import Ear
-from sim.memory import run_calls
-from sim.scratch_server import NO_LOCKS
-from sim.served import Served, served, write_config
-from sim.speakers import Repertoire, lookalikes
-from sim.transport import Stage
+from sim.served import Served, served
+from sim.speakers import Repertoire
 from verifier.audio import Seconds
 
 _USER, _READERS = "benchmark", 3
@@ -40,11 +37,9 @@ def measure(cast: Cast, calls: int, accounts: int, concurrent: int) -> dict[str,
 
 async def _measure(path: Path, cast: Cast, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
     async with StandInPbx(Ear(PromptSet.load())) as pbx:
-        set_up(write_config(path, [pbx.ami.settings], store=NO_LOCKS, call={"refuse_replays": False}))
+        install_with_many_calls(path, pbx.ami.settings, cast, calls, accounts)
         config, password = read_config(path), new_password()
         with open_store(config) as store:
-            _place_calls(Stage(config.verifier.load(), store, config.call, PromptSet.load()), cast)
-            fill(store, calls, accounts)
             store.users.add(_USER, Role.ADMINISTRATOR, password)
             paths = _paths(store, cast.account(cast.speakers[0]))
         async with served(path) as server:
@@ -92,14 +87,6 @@ async def _ring(
         "arrived_late": pbx.late_frames,  # which also counts any stall of this process
         "worst_verdict_ms": max(verdicts, default=None),
     }
-
-
-def _place_calls(stage: Stage, cast: Cast) -> None:
-    cast.enrol(stage)
-    rng = np.random.default_rng(0)
-    for holder in cast.speakers:
-        for speaker in (lookalikes(holder, cast.speakers)[0], holder, holder):
-            run_calls(stage, [cast.caller(speaker, holder, Repertoire(speaker.test, rng), rng)])
 
 
 def _paths(store: Store, account: str) -> dict[str, str]:

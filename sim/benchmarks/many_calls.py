@@ -3,18 +3,29 @@
 import secrets
 import uuid
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, insert, select
 
+from ivr.config import read_config
+from ivr.network import AmiSettings
 from ivr.results import Reason
+from ivr.setup import open_store, set_up
 from ivr.store import Store
 from ivr.store.database import Owner
 from ivr.store.keys import Key
 from ivr.store.parts import read_part
 from ivr.store.rules import CALL_DAYS, DAY
 from ivr.store.schema import accounts, audit, calls, voice_parts
+from prompts.catalogue import PromptSet
+from sim.cast import Cast
+from sim.memory import run_calls
+from sim.scratch_server import NO_LOCKS
+from sim.served import write_config
+from sim.speakers import Repertoire, lookalikes
+from sim.transport import Stage
 from verifier.errors import InputError
 
 _BATCH = 5000
@@ -22,6 +33,23 @@ _BATCH = 5000
 _CALLS_WITH_EVIDENCE, _ACCOUNTS_WITH_VOICES = 3000, 3000
 _REFUSED, _RARE = 0.06, 0.001
 Row = dict[str, Any]
+
+
+def install_with_many_calls(path: Path, ami: AmiSettings, cast: Cast, call_count: int, account_count: int) -> None:
+    """`path` is for its configuration. It locks nobody, and takes audio that it has heard before."""
+    set_up(write_config(path, [ami], store=NO_LOCKS, call={"refuse_replays": False}))
+    config = read_config(path)
+    with open_store(config) as store:
+        _place_calls(Stage(config.verifier.load(), store, config.call, PromptSet.load()), cast)
+        fill(store, call_count, account_count)
+
+
+def _place_calls(stage: Stage, cast: Cast) -> None:
+    cast.enrol(stage)
+    rng = np.random.default_rng(0)
+    for holder in cast.speakers:
+        for speaker in (lookalikes(holder, cast.speakers)[0], holder, holder):
+            run_calls(stage, [cast.caller(speaker, holder, Repertoire(speaker.test, rng), rng)])
 
 
 def fill(store: Store, call_count: int, account_count: int) -> None:

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from dopline.cli import COMMANDS, SUBCOMMANDS
+import pytest
+
+from dopline.cli import COMMANDS, SUBCOMMANDS, main
 
 EVERY_COMMAND = [f"{name} {sub}".strip() for name in COMMANDS for sub in SUBCOMMANDS.get(name, [""])]
 SHOW_HELP = """
@@ -29,3 +31,11 @@ def test_help_needs_only_the_standard_library():
 def test_the_reference_lists_every_command():
     reference = (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8")
     assert [each for each in EVERY_COMMAND if not re.search(rf"^\| `{each}[ `]", reference, re.MULTILINE)] == []
+
+
+def test_with_no_command_it_lists_them_and_it_knows_its_version(capsys):
+    assert main([]) == 2
+    assert COMMANDS["serve"] in " ".join(capsys.readouterr().err.split())
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert re.fullmatch(r"dopline \d+\.\d+\S*\n", capsys.readouterr().out)

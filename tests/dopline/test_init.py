@@ -1,4 +1,5 @@
 import json
+import os
 import sqlite3
 import stat
 import subprocess
@@ -89,3 +90,11 @@ def test_any_command_purges_old_calls(folder):
     main(["accounts", "list"])
     with closing(sqlite3.connect(folder / "dopline.db")) as database:
         assert database.execute("SELECT id FROM calls").fetchall() == []
+
+
+def test_output_that_nobody_reads_is_no_error_to_report(folder):
+    reading, writing = os.pipe()
+    os.close(reading)
+    run = subprocess.run([sys.executable, "-m", "dopline", "users", "list"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (run.returncode, run.stderr) == (141, b"")

@@ -1,9 +1,8 @@
 import argparse
-import json
 from pathlib import Path
 
 from dopline.options import add_json, between
-from dopline.reports import facts, table
+from dopline.reports import facts, show, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,5 +26,4 @@ def run(args: argparse.Namespace) -> int:
         [{"page": name, **times} for name, times in figures["pages"].items()], ("page", "median_ms", "worst_ms")
     )
     live = table(figures["live_calls"], list(figures["live_calls"][0]))
-    print(json.dumps(figures) if args.json else f"{facts(figures)}\n\n{pages}\n\n{live}")
-    return 0
+    return show((figures, f"{facts(figures)}\n\n{pages}\n\n{live}"), args)

@@ -113,6 +113,6 @@ def test_a_scores_file_is_studied_and_its_names_are_not_kept(tmp_path, verifier)
     assert lenient.false_accepts.value == pytest.approx(49 / 2450)
     assert (lenient.enough_data, lenient.notes, strict.enough_data) == (True, [], False)
     assert (strict.false_rejects.low, strict.digits.value) == pytest.approx((lenient.false_rejects.low, 6 + 24 / 50))
-    picture = study.picture()
+    picture = study.picture
     assert (sum(picture.genuine), sum(picture.impostor), sum(picture.unmarked)) == pytest.approx((1, 1, 0))
     assert (pytest.approx(0.02), pytest.approx(0.02)) in picture.det
