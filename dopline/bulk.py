@@ -11,7 +11,8 @@ from ivr.store import Consent, Standing, StoreError, check_account_name
 from verifier.answer import Take
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE
 from verifier.errors import InputError
-from verifier.tables import Row, read_table
+from verifier.rows import Row
+from verifier.tables import read_table
 from verifier.training.progress import progress
 
 _SHORTEST_WORDING = 12  # so that "yes" or "no" is not taken for one
@@ -91,7 +92,7 @@ class BulkEnrolment:
                 yield take
 
     def _check(self, row: Row, take: Take) -> None:
-        hearing = self.installation.verifier.model.recogniser.listen(take.samples)
+        hearing = self.installation.verifier.model.front_end.listen(take.samples)
         try:
             hearing.align(take.digits)
         except InputError as error:

@@ -15,13 +15,12 @@ from ivr.screening import new_voice, submit_enrolment
 from ivr.settings import CallSettings
 from ivr.store import Conflict, Consent, Policy, Standing, Store, Voice, check_account_name
 from ivr.verification import objection, under
-from verifier.answer import Take
+from verifier.answer import Take, parse_digits
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
 from verifier.decision import Decision
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.free_speech import FreeSpeech
-from verifier.tables import parse_digits
 from verifier.trials import refusal
 
 LONGEST_ATTEMPT: Seconds = 60

@@ -1,5 +1,6 @@
 """What the ASR front end makes of a stretch of audio."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -8,10 +9,18 @@ from numpy.typing import NDArray
 
 from verifier.audio import SAMPLE_RATE, Decibels, Samples, Seconds, excerpt
 from verifier.derived import Arrays
+from verifier.errors import InputError
 
 DIGITS = "0123456789"
 TRIM_MARGIN: Seconds = 0.2
 FRAME: Seconds = 0.01  # the step of the common segmentation
+
+
+def parse_digits(text: str) -> str:
+    """ "047", "0 4 7" and "0-4-7" are all "047"."""
+    if not re.fullmatch(r"\s*[0-9](?:[\s-]*[0-9])*\s*", text):
+        raise InputError(f"{text!r} is not a list of digits such as '0 4 7'")
+    return re.sub(r"[\s-]", "", text)
 
 
 class Check(StrEnum):
@@ -62,6 +71,11 @@ class Answer:
     @property
     def heard(self) -> str:
         return "".join(word.digit for word in self.words)
+
+    @property
+    def worth(self) -> int:
+        """The digits that it counts as, in policies and calibrations."""
+        return len(self.words)
 
     def trimmed(self) -> Take:
         """The words with a margin, less the silence around them."""

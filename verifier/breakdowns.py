@@ -8,7 +8,7 @@ import numpy as np
 from verifier.answer import DIGITS
 from verifier.measures import groups
 from verifier.metrics import ScoreSet
-from verifier.tables import Row
+from verifier.rows import Row
 
 
 def breakdowns(rows: Sequence[Row], trials: ScoreSet) -> dict[str, dict[str, Any]]:

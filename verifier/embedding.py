@@ -101,9 +101,10 @@ class WithEmbedding:
     def measure(self, observations: Sequence[Arrays]) -> Arrays:
         return {**self._system.measure(observations), "embedding": self._whitened(list(_blocks(observations)))}
 
-    def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
-        cosine = unit(voiceprint["embedding"] + voiceprint["adapted_embedding"]) @ statistics["embedding"]
-        return self._system.score(voiceprint, statistics) + float(self.arrays["embedding_weight"] * cosine)
+    def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
+        voices = np.array([unit(each["embedding"] + each["adapted_embedding"]) for each in voiceprints])
+        cosines = voices @ np.array([each["embedding"] for each in attempts]).T
+        return np.asarray(self._system.scores(voiceprints, attempts) + self.arrays["embedding_weight"] * cosines)
 
     def _whitened(self, blocks: Sequence[Samples]) -> Vector:
         vector = np.mean([self._embed(block) for block in blocks], axis=0)

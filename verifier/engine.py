@@ -1,6 +1,5 @@
 """The verifier: hears digits, enrols voices, and scores attempts against them."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -8,14 +7,15 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from verifier.answer import Answer, Check, Take, Word
+from verifier.answer import Answer, Take, Word, parse_digits
 from verifier.audio import SAMPLE_RATE, Samples
-from verifier.decision import LOWEST_FALSE_ACCEPT_RATE, Decision, OperatingPoint
+from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Arrays, Evidence, Voiceprint
 from verifier.errors import InputError
 from verifier.features import FRAMING
-from verifier.free_speech import SECONDS_PER_DIGIT, answer_in_any_words, digits_worth, speech_states
+from verifier.free_speech import SECONDS_PER_DIGIT, AnyWords, digits_worth
 from verifier.hmm import Indices
 from verifier.model import SHIPPED_MODEL, Model, read_model
 from verifier.system import DEFAULT_SYSTEM, TEXT_INDEPENDENT
@@ -23,10 +23,6 @@ from verifier.system import DEFAULT_SYSTEM, TEXT_INDEPENDENT
 FEWEST_ENROLMENT_DIGITS = 10
 _DIGITS_PER_ADAPTATION = 6
 _WORD_MARGIN = 20  # frames
-# Odds of 1 to 150 that this is the holder: more digits would only give an impostor more tries.
-HOPELESS = -5.0
-# Adaptation needs a score that an impostor reaches this much less often than the threshold for an accept.
-_CONFIDENCE = 0.1
 
 
 class Verifier:
@@ -36,6 +32,7 @@ class Verifier:
         self.model = model
         self.model_id = model.id
         self.takes_free_speech = model.id.partition("-")[0] in TEXT_INDEPENDENT
+        self._front_end = AnyWords(model.front_end) if self.takes_free_speech else model.front_end
 
     @classmethod
     def load(cls, model: str | PathLike[str] | None = None, system: str = DEFAULT_SYSTEM) -> Self:
@@ -53,12 +50,10 @@ class Verifier:
 
     def hear_each(self, samples: Samples, prompts: Sequence[str]) -> Iterator[Answer]:
         """As `hear` for each prompt. Answers with the same segmentation share one observation."""
-        hearing = self.model.recogniser.listen(samples)
+        hearing = self._front_end.listen(samples)
         observations: dict[bytes, Arrays] = {}
         for prompt in prompts:
-            if not prompt:
-                self.require_free_speech()
-            answer = answer_in_any_words(hearing, prompt) if self.takes_free_speech else hearing.answer(prompt)
+            answer = hearing.answer(self._digits(prompt))
             if (key := answer.states.tobytes()) not in observations:
                 observations[key] = self.model.system.observe(samples, answer.states)
             yield replace(answer, observation=observations[key])
@@ -66,20 +61,20 @@ class Verifier:
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
         """`adaptations` are words from later calls, oldest first."""
         aligned = [self._align(take, number) for number, take in enumerate(takes, 1)]
-        digits = sum(len(take.digits) or digits_worth(states) for take, (_, states) in zip(takes, aligned, strict=True))
+        digits = sum(count for _, count in aligned)
         if digits < FEWEST_ENROLMENT_DIGITS and not all(take.digits for take in takes):
             least = FEWEST_ENROLMENT_DIGITS * SECONDS_PER_DIGIT
             raise InputError(f"there is too little speech to enrol from: give {least:.1f} s, or better 30 s")
         if digits < FEWEST_ENROLMENT_DIGITS:
             raise InputError(f"{digits} digits are too few to enrol from: give {FEWEST_ENROLMENT_DIGITS}, or better 50")
-        arrays = self.model.system.enrol(aligned)
+        arrays = self.model.system.enrol([(take.samples, each[0]) for take, each in zip(takes, aligned, strict=True)])
         return self.adapt(Voiceprint(self.model_id, arrays), adaptations)
 
     def adapt(self, voiceprint: Voiceprint, takes: Sequence[Take]) -> Voiceprint:
         """The voiceprint moved, by a bounded amount, towards words from confident accepts."""
         call: list[Answer] = []
         for number, take in enumerate(takes, 1):
-            if (answer := self.hear(take.samples, take.digits)).heard == take.digits:
+            if (answer := self.hear(take.samples, take.digits)).heard == self._digits(take.digits):
                 call.append(answer)
             if call and (sum(len(each.words) for each in call) >= _DIGITS_PER_ADAPTATION or number == len(takes)):
                 voiceprint, call = self.adapt_to(voiceprint, self.measure(call)), []
@@ -95,48 +90,45 @@ class Verifier:
 
     def measure(self, answers: Sequence[Answer]) -> Evidence:
         statistics = self.model.system.measure([answer.observation for answer in answers])
-        return Evidence(self.model_id, {**statistics, "digits": np.array(sum(map(self._digits, answers)))})
+        return Evidence(self.model_id, {**statistics, "digits": np.array(sum(answer.worth for answer in answers))})
 
     def score(self, voiceprint: Voiceprint, evidence: Evidence) -> float:
         """The natural log of how much likelier the attempt is from the holder than from an impostor of their sex."""
-        raw = self.model.system.score(self._own(voiceprint), self._own(evidence))
-        return float(self.model.calibration.ratio(raw, evidence.arrays["digits"]))
+        return float(self.scores([voiceprint], [evidence])[0, 0])
+
+    def scores(self, voiceprints: Sequence[Voiceprint], attempts: Sequence[Evidence]) -> NDArray[np.float64]:
+        """As `score` for every pair, and far quicker than one by one: (voiceprints, attempts)."""
+        if not (voiceprints and attempts):
+            return np.zeros((len(voiceprints), len(attempts)))
+        raw = self.model.system.scores(list(map(self._own, voiceprints)), list(map(self._own, attempts)))
+        return self.model.calibration.ratio(raw, np.array([each.arrays["digits"] for each in attempts]))
 
     def digit_scores(self, voiceprint: Voiceprint, answers: Sequence[Answer]) -> list[float]:
         """Each word's score as if it were the only one. For display: they do not add up to the attempt's."""
-        scores = []
-        for answer in answers:
-            for word in answer.words:
-                alone = answer if len(answer.words) == 1 else self._only(answer, word)
-                scores.append(self.score(voiceprint, self.measure([alone])))
-        return scores
+        words = [self.measure([self._only(answer, word)]) for answer in answers for word in answer.words]
+        return list(map(float, self.scores([voiceprint], words)[0]))
 
     def decide(self, score: float, digits: int, point: OperatingPoint) -> Decision:
-        if not math.isfinite(score):
-            return Decision.REJECT
-        if digits < point.min_digits:
-            return Decision.UNSURE
-        threshold = self.model.calibration.threshold(point)
-        if score >= threshold:
-            return Decision.ACCEPT
-        return Decision.REJECT if digits >= point.max_digits or score < HOPELESS else Decision.UNSURE
+        return point.decide(score, digits, self.model.calibration.threshold(point))
 
     def is_confident(self, score: float, digits: int, point: OperatingPoint) -> bool:
-        """Sure enough to learn from. A lenient policy does not make it easier."""
-        rate = min(point.false_accept_rate, OperatingPoint.false_accept_rate) * _CONFIDENCE
-        strict = replace(point, false_accept_rate=max(rate, LOWEST_FALSE_ACCEPT_RATE))
-        return self.decide(score, digits, strict) is Decision.ACCEPT
+        """Sure enough to learn from."""
+        return self.decide(score, digits, point.for_learning()) is Decision.ACCEPT
 
     def require_free_speech(self) -> None:
         if not self.takes_free_speech:
             systems = " and ".join(TEXT_INDEPENDENT)
             raise InputError(f"this system needs the digits that are said; only {systems} take free speech")
 
-    def _digits(self, answer: Answer) -> int:
-        is_by_level = self.takes_free_speech and answer.check is not Check.MATCH
-        return digits_worth(answer.states) if is_by_level else len(answer.words)
+    def _digits(self, written: str) -> str:
+        if written:
+            return parse_digits(written)
+        self.require_free_speech()
+        return ""
 
     def _only(self, answer: Answer, word: Word) -> Answer:
+        if len(answer.words) == 1:
+            return answer
         states = np.full_like(answer.states, -1)
         states[word.frames] = answer.states[word.frames]
         start, stop = max(word.frames.start - _WORD_MARGIN, 0), word.frames.stop + _WORD_MARGIN
@@ -145,17 +137,14 @@ class Verifier:
         )
         return replace(answer, words=(word,), states=states, observation=observation)
 
-    def _align(self, take: Take, number: int) -> tuple[Samples, Indices]:
+    def _align(self, take: Take, number: int) -> tuple[Indices, int]:
+        """Its segmentation, and the digits that it counts as."""
         try:
-            if take.digits:
-                return take.samples, self.model.recogniser.listen(take.samples).align(take.digits)
-            self.require_free_speech()
+            digits = self._digits(take.digits)
+            states = self._front_end.listen(take.samples).align(digits)
         except InputError as error:
-            if not self.takes_free_speech:
-                raise UnusableTake(number, str(error)) from error
-        if not digits_worth(states := speech_states(take.samples)):
-            raise UnusableTake(number, "it holds no speech")
-        return take.samples, states
+            raise UnusableTake(number, str(error)) from error
+        return states, len(digits) or digits_worth(states)
 
     def _own(self, derived: Voiceprint | Evidence) -> Arrays:
         if derived.model_id != self.model_id:
@@ -170,7 +159,7 @@ class Verifier:
         states = np.zeros_like(self.hear(noise, "0").states)
         system = self.model.system
         statistics = system.measure([system.observe(noise, states)])
-        system.score(system.voiceprint_from(statistics), statistics)
+        system.scores([system.voiceprint_from(statistics)], [statistics])
 
 
 class UnusableTake(InputError):

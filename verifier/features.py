@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from verifier.audio import SAMPLE_RATE, Samples, Seconds
+from verifier.answer import FRAME
+from verifier.audio import SAMPLE_RATE, Samples
 
 Frames = NDArray[np.float32]
 
@@ -21,13 +22,9 @@ class Framing:
     """Sizes are in samples. Frame t is centred on the t-th hop, so framings with one hop line up."""
 
     window: int = 200
-    hop: int = 80
+    hop: int = round(FRAME * SAMPLE_RATE)
     fft_size: int = 256
     pre_emphasis: float = 0.97
-
-    @property
-    def step(self) -> Seconds:
-        return self.hop / SAMPLE_RATE
 
     def power(self, samples: Samples, wanted: NDArray[np.intp] | None = None) -> Frames:
         """Power spectra of the `wanted` frames, out of len(samples) // hop: (frames, fft_size // 2 + 1)."""

@@ -1,16 +1,19 @@
 """Finds speech by its level alone, for systems that do not care what is said."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
 from verifier.answer import FRAME, Answer, Check, Take, Word
 from verifier.audio import Decibels, Samples, Seconds
+from verifier.errors import InputError
 from verifier.features import FRAMING
 from verifier.hmm import Indices
 from verifier.quality import is_usable, measure_quality
-from verifier.recogniser import Hearing
+from verifier.recogniser import Hearing, Recogniser
 
 SECONDS_PER_DIGIT: Seconds = 0.35  # policies and calibrations count digits
 _FRAMES_PER_DIGIT = round(SECONDS_PER_DIGIT / FRAME)
@@ -41,14 +44,49 @@ def digits_worth(states: Indices) -> int:
     return int(np.count_nonzero(states >= 0)) // _FRAMES_PER_DIGIT
 
 
-def answer_in_any_words(hearing: Hearing, prompt: str) -> Answer:
-    """A match keeps its words alone, so that a recording played beside them cannot lend its voice to the score."""
-    answer = hearing.answer(prompt or "0")
-    if answer.check is Check.NO_SPEECH:
-        return answer
-    if not prompt:
-        return _unprompted(answer.samples)
-    return answer if answer.check is Check.MATCH else replace(answer, states=speech_states(answer.samples))
+@dataclass(frozen=True)
+class AnyWords:
+    """A front end that takes the empty prompt too, and keeps the speech that is not the prompted digits."""
+
+    digit_check: Recogniser
+
+    def listen(self, samples: Samples) -> Hearing:
+        return _AnyHearing(self.digit_check, samples)
+
+
+@dataclass(frozen=True, eq=False)
+class _AnyHearing:
+    digit_check: Recogniser
+    samples: Samples
+
+    def answer(self, prompt: str) -> Answer:
+        """A match keeps its words alone, so that a recording played beside them cannot lend its voice to the score."""
+        answer = self._as_digits.answer(prompt or "0")
+        if answer.check is Check.NO_SPEECH:
+            return answer
+        if not prompt:
+            return _unprompted(self.samples)
+        if answer.check is Check.MATCH:
+            return answer
+        return _ByLevel(answer.check, answer.words, answer.quality, self.samples, speech_states(self.samples))
+
+    def align(self, digits: str) -> Indices:
+        if digits:
+            with suppress(InputError):
+                return self._as_digits.align(digits)
+        if not digits_worth(states := speech_states(self.samples)):
+            raise InputError("it holds no speech")
+        return states
+
+    @cached_property
+    def _as_digits(self) -> Hearing:
+        return self.digit_check.listen(self.samples)
+
+
+class _ByLevel(Answer):
+    @property
+    def worth(self) -> int:
+        return digits_worth(self.states)
 
 
 def _unprompted(samples: Samples) -> Answer:
@@ -57,4 +95,4 @@ def _unprompted(samples: Samples) -> Answer:
     pieces = np.flatnonzero(states >= 0)[: digits_worth(states) * _FRAMES_PER_DIGIT].reshape(-1, _FRAMES_PER_DIGIT)
     words = tuple(Word("?", piece[0] * FRAME, (piece[-1] + 1) * FRAME) for piece in pieces.tolist())
     check = Check.NO_DIGIT if words else Check.NO_SPEECH
-    return Answer(check, words, measure_quality(samples, states >= 0), samples, states)
+    return _ByLevel(check, words, measure_quality(samples, states >= 0), samples, states)

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,8 @@ from verifier.acoustic import AcousticModel, digest
 from verifier.calibration import Calibration
 from verifier.embedding import WithEmbedding
 from verifier.errors import InputError
-from verifier.recogniser import BuiltInRecogniser
+from verifier.files import replacing
+from verifier.recogniser import BuiltInRecogniser, Recogniser
 from verifier.system import System, system_loader
 from verifier.vocabulary import Vocabulary
 
@@ -27,6 +27,7 @@ _MANIFEST, _ACOUSTIC = "model.json", "acoustic.onnx"
 class Model:
     id: str  # changes whenever voiceprints must be rebuilt
     recogniser: BuiltInRecogniser
+    front_end: Recogniser  # hears the callers: that recogniser, unless another is chosen
     system: System
     calibration: Calibration
 
@@ -49,15 +50,19 @@ def read_model(folder: Path, system: str) -> Model:
         raise InputError(f"{path}: damaged, or not a model ({error})") from error
     if trained_with != recogniser.acoustic.id:
         raise InputError(f"{path}: was trained with another {_ACOUSTIC}; train it again")
-    return Model(f"{system}-{digest(stored)}", recogniser, loaded, calibration)
+    return Model(f"{system}-{digest(stored)}", recogniser, recogniser, loaded, calibration)
 
 
 def model_files(folder: Path, system: str) -> list[Path]:
     return [folder / name for name in (_MANIFEST, _ACOUSTIC, f"{system}.npz")]
 
 
+def holds_recogniser(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
 def read_recogniser(folder: Path) -> BuiltInRecogniser:
-    if not (folder / _MANIFEST).is_file():
+    if not holds_recogniser(folder):
         raise InputError(f"{folder}: is not a model's folder, since it has no {_MANIFEST}")
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
@@ -74,8 +79,8 @@ def read_recogniser(folder: Path) -> BuiltInRecogniser:
 def write_recogniser(folder: Path, recogniser: BuiltInRecogniser) -> None:
     acoustic, aliases = recogniser.acoustic, recogniser.vocabulary.aliases
     manifest = {"format": FORMAT, "aliases": aliases, "acoustic": digest(acoustic.onnx), "id": acoustic.id}
-    _replace(folder / _ACOUSTIC, acoustic.onnx)
-    _replace(folder / _MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
+    _write(folder / _ACOUSTIC, acoustic.onnx)
+    _write(folder / _MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
 
 
 def write_system(folder: Path, name: str, system: System, calibration: Calibration) -> None:
@@ -88,11 +93,9 @@ def write_system(folder: Path, name: str, system: System, calibration: Calibrati
     }
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
-    _replace(model_files(folder, name)[-1], buffer.getvalue())
+    _write(model_files(folder, name)[-1], buffer.getvalue())
 
 
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_bytes(data)
-    partial.replace(path)
+def _write(path: Path, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)

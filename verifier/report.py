@@ -14,7 +14,8 @@ import numpy as np
 from verifier.breakdowns import breakdowns
 from verifier.measures import from_own_thresholds, groups, mahalanobis, mcnemar, speaker_specific_eer, targeted_distance
 from verifier.metrics import ScoreSet
-from verifier.tables import Row, read_table
+from verifier.rows import Row
+from verifier.tables import read_table
 
 ALL = "all"
 _LABELS = {

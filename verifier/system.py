@@ -44,10 +44,10 @@ class System(Protocol):
         """The voiceprint moved towards one call. No number of calls may outweigh the enrolment."""
 
     def measure(self, observations: Sequence[Arrays]) -> Arrays:
-        """An attempt's statistics, which hold all that `score` needs."""
+        """An attempt's statistics, which hold all that `scores` needs."""
 
-    def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
-        """Higher is more like the voiceprint. Not calibrated."""
+    def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
+        """Of each attempt's statistics: (voiceprints, attempts). Higher is more alike. Not calibrated."""
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[NDArray[np.float32]]:
         """For each turn, a log likelihood ratio at each frame that it scored. For display only."""

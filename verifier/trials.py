@@ -15,7 +15,8 @@ from verifier.decision import OperatingPoint
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import UnusableTake, Verifier
 from verifier.errors import InputError
-from verifier.tables import Recording, Row, read_table, write_table
+from verifier.rows import Recording, Row
+from verifier.tables import read_table, write_table
 
 _ADDED = ("score", "heard", "decision")
 _MOST_THREADS = 4
@@ -120,7 +121,8 @@ def _score_recording(
             log.warning("%s", doubt)
         if id(answer.observation) not in measured:
             measured[id(answer.observation)] = verifier.measure([answer])
-        for row in prompted:
-            score = verifier.score(voiceprints[row.text("account")], measured[id(answer.observation)])
+        claimed = [voiceprints[row.text("account")] for row in prompted]
+        scores = verifier.scores(claimed, [measured[id(answer.observation)]])[:, 0].tolist()
+        for row, score in zip(prompted, scores, strict=True):
             decision = refusal(answer, not prompt) or verifier.decide(score, len(answer.words), point).value
             yield ScoredTrial(row, score, answer.heard if prompt else "", decision)

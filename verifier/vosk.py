@@ -32,14 +32,14 @@ log = logging.getLogger(__name__)
 
 def with_vosk(verifier: Verifier, folder: Path, digits: Mapping[str, str]) -> Verifier:
     """`digits` gives the digit that each word means. Voiceprints stay valid."""
-    return Verifier(replace(verifier.model, recogniser=VoskRecogniser(folder, digits, verifier.model.recogniser)))
+    return Verifier(replace(verifier.model, front_end=VoskRecogniser(folder, digits, verifier.model.recogniser)))
 
 
-class VoskRecogniser(BuiltInRecogniser):
+class VoskRecogniser:
     """Threads share its model. Each turn has a decoder of its own, so that none adapts to an earlier caller."""
 
     def __init__(self, folder: Path, digits: Mapping[str, str], aligner: BuiltInRecogniser) -> None:
-        super().__init__(aligner.acoustic, aligner.vocabulary)
+        self._aligner = aligner
         self._vosk = import_extra("vosk", "vosk")
         self._rate = _checked_rate(folder)
         self._vosk.SetLogLevel(-1)
@@ -54,23 +54,23 @@ class VoskRecogniser(BuiltInRecogniser):
             log.warning("%s: the Vosk model has no [unk], so it will take other words for digits", folder)
         self._word_list = json.dumps(known, ensure_ascii=False)
         self._digits = digits
-        words = self.vocabulary
+        words = aligner.vocabulary
         self._alone = {digit: words.sequence([words.words_for(digit)], [words.silence]).network for digit in DIGITS}
 
     def listen(self, samples: Samples) -> Hearing:
         frames = len(samples) // FRAMING.hop
         if frames < STATES_PER_WORD or not is_usable(samples):
-            return super().listen(samples)
-        scores, states, words = self.state_scores(samples), np.full(frames, -1, np.int32), []
+            return self._aligner.listen(samples)
+        scores, states, words = self._aligner.state_scores(samples), np.full(frames, -1, np.int32), []
         for word in self._words(samples):
             within = np.zeros(frames, bool)
             within[word.frames] = True
             if within.sum() >= STATES_PER_WORD and measure_quality(samples, within).signal_to_noise >= _LEAST_RISE:
                 path = self._alone[word.digit].decode(scores[word.frames]).states
-                states[word.frames] = np.where(path < self.vocabulary.digit_states, path, -1)
+                states[word.frames] = np.where(path < self._aligner.vocabulary.digit_states, path, -1)
                 words.append(word)
         quality = measure_quality(samples, states >= 0)
-        return _Heard(Answer(Check.WRONG, tuple(words), quality, samples, states), super().listen)
+        return _Heard(Answer(Check.WRONG, tuple(words), quality, samples, states), self._aligner.listen)
 
     def _words(self, samples: Samples) -> Iterator[Word]:
         for result in self._results(samples):

@@ -11,7 +11,7 @@ from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from verifier.answer import Take
-    from verifier.tables import Row
+    from verifier.rows import Row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,10 +51,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
-    from verifier.answer import Take
+    from verifier.answer import Take, parse_digits
     from verifier.audio import read_audio
     from verifier.free_speech import FreeSpeech
-    from verifier.tables import parse_digits
 
     if len(args.files) == 1 and args.files[0].suffix.lower() == ".csv" and not args.digits:
         if args.channel is not None:

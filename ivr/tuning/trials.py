@@ -10,8 +10,7 @@ import numpy as np
 from ivr.attempt import Look
 from ivr.tuning.figures import Codes, Flags, Sample
 from verifier.calibration import LOOKS, Calibration
-from verifier.decision import FEWEST_DIGITS, MOST_DIGITS, OperatingPoint
-from verifier.engine import HOPELESS
+from verifier.decision import FEWEST_DIGITS, HOPELESS, MOST_DIGITS, OperatingPoint
 from verifier.metrics import Floats
 
 

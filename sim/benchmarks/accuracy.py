@@ -94,10 +94,9 @@ def check_digits(verifier: Verifier, known: Sequence[Utterance], new: Sequence[U
     for utterance in known:
         if utterance.speaker in unheard:
             groups[utterance.source or "held out"].append(utterance)
+    by_sex = _names_tell_sex(each.speaker for each in new)
     for utterance in new:
-        groups[f"{NEW} ({sex_of(utterance.speaker)})" if _names_tell_sex(each.speaker for each in new) else NEW].append(
-            utterance
-        )
+        groups[f"{NEW} ({sex_of(utterance.speaker)})" if by_sex else NEW].append(utterance)
     return {group: check_words(verifier.model.recogniser, own) for group, own in sorted(groups.items())}
 
 

@@ -14,8 +14,9 @@ import soxr
 from verifier.audio import SAMPLE_RATE, Samples, to_pcm
 from verifier.errors import InputError
 from verifier.recogniser import BuiltInRecogniser, Recogniser
+from verifier.rows import Row
 from verifier.settings import ENGLISH_WORDS, digits_by_word
-from verifier.tables import Row, read_table
+from verifier.tables import read_table
 from verifier.training.progress import progress
 
 Transcribe = Callable[[Samples], str]

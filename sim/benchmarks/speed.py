@@ -15,7 +15,8 @@ from verifier.answer import Take
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
 from verifier.model import SHIPPED_MODEL, model_files
-from verifier.tables import Row, read_table, write_table
+from verifier.rows import Row
+from verifier.tables import read_table, write_table
 
 _ENROLMENT_WORDS = 50
 _COLUMNS = ("account", "path", "digits")

@@ -116,6 +116,27 @@ def test_a_damaged_model_is_named(tmp_path, name, keep):
         Verifier.load(tmp_path)
 
 
+def test_many_pairs_at_once_score_as_they_do_one_by_one(verifier, voiceprint, answers):
+    attempts = [verifier.measure(answers(name)[:digits]) for name, digits in (("m10", 6), ("m15", 4), ("f00", 1))]
+    voiceprints = [voiceprint, verifier.voiceprint_from(attempts[1])]
+    one_by_one = [[verifier.score(each, attempt) for attempt in attempts] for each in voiceprints]
+    np.testing.assert_allclose(verifier.scores(voiceprints, attempts), one_by_one, atol=1e-3)
+    assert verifier.scores([], attempts).shape == (0, 3)
+
+
+def test_a_prompt_without_digits_is_refused_and_never_matched(verifier, dev_words):
+    with pytest.raises(InputError, match="not a list of digits"):
+        verifier.hear(dev_words["m10"]["test"][0].samples, "seven")
+
+
+def test_spaces_between_digits_do_not_count_as_digits(verifier, voiceprint, dev_words):
+    takes = dev_words["m10"]["test"][:6]
+    spaced = Take(np.concatenate([take.samples for take in takes]), " ".join(take.digits for take in takes))
+    with pytest.raises(InputError, match="6 digits are too few"):
+        verifier.enrol([spaced])
+    assert verifier.adapt(voiceprint, [spaced]).arrays["adapted_counts"].any()
+
+
 def test_the_shipped_model_keeps_the_id_that_stored_voiceprints_name(verifier):
     assert verifier.model_id == "dop-fd942ee2b6d38fa1"
 

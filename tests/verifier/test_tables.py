@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from verifier.answer import parse_digits
 from verifier.errors import InputError
-from verifier.tables import parse_digits, read_table, write_table
+from verifier.tables import read_table, write_table
 
 COLUMNS = ["account", "path", "digits"]
 PLAIN = "account,path,digits,start\n007,calls/a.wav,0 4 7,1.25\n7,é.wav,9,\n"

@@ -66,7 +66,7 @@ def test_words_before_a_pause_are_kept_though_the_final_result_is_empty():
         korean_verifier(STAND_INS),
         np.concatenate([spoken("1"), *[SECOND] * 3, spoken("3"), *[SECOND] * 3]),
     )
-    assert "result" not in list(verifier.model.recogniser._results(samples))[-1]
+    assert "result" not in list(verifier.model.front_end._results(samples))[-1]
     first, second = verifier.hear(samples, "13").words
     assert (first.digit, second.digit) == ("1", "3") and second.start > first.end + 3
 

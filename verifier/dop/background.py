@@ -1,21 +1,44 @@
 """The impostors' model: a small Gaussian mixture in each HMM state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from verifier.derived import Arrays
 from verifier.features import Frames
 from verifier.hmm import Indices
 
 Floats = NDArray[np.float32]
+RELEVANCE = 6  # frames of a caller's speech that weigh as much as the impostors' mean
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
     counts: Floats  # (Gaussians,): frames
     sums: Floats  # (Gaussians, features): of those frames' whitened distances from the impostors' mean
+
+    @classmethod
+    def read(cls, arrays: Arrays, prefix: str = "") -> Self:
+        return cls(*(np.asarray(arrays[prefix + name], np.float32) for name in ("counts", "sums")))
+
+    @classmethod
+    def mean(cls, copies: Sequence["Statistics"]) -> Self:
+        return cls(np.mean([each.counts for each in copies], axis=0), np.mean([each.sums for each in copies], axis=0))
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.counts + other.counts, self.sums + other.sums)
+
+    def scaled(self, weights: Floats | float) -> "Statistics":
+        """By one weight, or by one for each Gaussian."""
+        return Statistics(self.counts * weights, (self.sums.T * weights).T)
+
+    def offsets(self) -> Floats:
+        """The steps from the impostors' means to the speaker's, by maximum a posteriori adaptation."""
+        return self.sums / (self.counts + RELEVANCE)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

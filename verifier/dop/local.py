@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verifier.derived import Arrays, Voiceprint
-from verifier.dop.background import Floats
+from verifier.dop.background import Floats, Statistics
 from verifier.dop.cohort import Cohort, quantised
-from verifier.dop.streams import IN_STREAM
-from verifier.dop.system import RELEVANCE, fused
+from verifier.dop.system import fused, weighted_sums
+from verifier.embedding import unit
 from verifier.engine import Verifier
 from verifier.system import System
 
@@ -25,7 +25,7 @@ class LocalCohort:
     def __init__(self, voiceprints: Sequence[Voiceprint]) -> None:
         offsets = [_enrolled_offsets(each.arrays) for each in voiceprints]
         self._cohort = Cohort(np.array([quantised(each) for each in offsets]))
-        self._directions = np.array([_direction(each) for each in offsets])
+        self._directions = np.array([unit(each.ravel()) for each in offsets])
         self.size = len(offsets)
         self._rivals = max(_FEWEST_RIVALS, len(offsets) // _VOICES_PER_RIVAL)
         # Two enrolments of one person lie more than half way from the usual likeness to identity.
@@ -34,12 +34,12 @@ class LocalCohort:
 
     def others(self, voiceprint: Arrays) -> Mask:
         """The voices that are not this one, under whichever account."""
-        return np.asarray(self._directions @ _direction(_enrolled_offsets(voiceprint)) < self._same_person)
+        return np.asarray(self._directions @ unit(_enrolled_offsets(voiceprint).ravel()) < self._same_person)
 
     def leads(self, statistics: Arrays) -> Floats:
         """How much better each voice suits an attempt than the nearest training voices do."""
-        sums = statistics["sums"].astype(np.float32) * (statistics["weights"] @ IN_STREAM.T)
-        return np.asarray(fused(*self._cohort.compare(statistics["damped_counts"], sums)) - statistics["handicap"])
+        gains, sizes = self._cohort.compare(statistics["damped_counts"], weighted_sums(statistics))
+        return np.asarray(fused(gains, sizes) - statistics["handicap"])
 
     def handicap(self, leads: Floats, among: Mask) -> Floats:
         """`leads` is (..., voices)."""
@@ -57,9 +57,10 @@ class WithLocalCohort:
         self.enrol, self.voiceprint_from, self.adapt = system.enrol, system.voiceprint_from, system.adapt
         self.frame_scores = system.frame_scores
 
-    def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
-        handicap = self.cohort.handicap(self.cohort.leads(statistics), self.cohort.others(voiceprint))
-        return self.base.model.system.score(voiceprint, statistics) - float(handicap)
+    def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
+        leads = np.array([self.cohort.leads(each) for each in attempts])
+        handicaps = [self.cohort.handicap(leads, self.cohort.others(each)) for each in voiceprints]
+        return np.asarray(self.base.model.system.scores(voiceprints, attempts) - handicaps)
 
 
 def localised(base: Verifier, cohort: LocalCohort, shift: float) -> Verifier:
@@ -76,8 +77,4 @@ def unlocalised(verifier: Verifier) -> Verifier:
 
 def _enrolled_offsets(voiceprint: Arrays) -> Floats:
     """Without what adaptation adds, so that every server has the same cohort."""
-    return np.asarray(voiceprint["sums"].astype(np.float32) / (voiceprint["counts"] + RELEVANCE)[:, None])
-
-
-def _direction(offsets: Floats) -> Floats:
-    return np.asarray(offsets.ravel() / (np.linalg.norm(offsets) + np.float32(1e-12)))
+    return Statistics.read(voiceprint).offsets()

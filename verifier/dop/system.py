@@ -1,21 +1,20 @@
 """Scores a voice by how much better the caller's states explain each frame than the impostors' do."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verifier.audio import Samples
 from verifier.copies import line_copies
 from verifier.derived import Arrays
-from verifier.dop.background import Floats, Mixtures, Statistics
+from verifier.dop.background import RELEVANCE, Floats, Mixtures, Statistics
 from verifier.dop.cohort import Cohort
 from verifier.dop.lines import Lines
 from verifier.dop.streams import IN_STREAM, WIDTH, is_scored, speech_features
 from verifier.hmm import Indices
 from verifier.quality import measure_quality
 
-RELEVANCE = 6  # frames of a caller's speech that weigh as much as the impostors' mean
 _STREAM_WEIGHTS = np.array([0.55, 0.45], np.float32)
 _SATURATION = 8  # neighbouring frames are alike, so one Gaussian's never count for more than this many
 _NEAREST_IN_COHORT = slice(-22, -2)  # not the very nearest: the caller, or a relative, may be among them
@@ -52,17 +51,17 @@ class Dop:
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         copies, states = line_copies(takes, _ENROLMENT_LINES, _MOBILE_LINES)
         heard = [self.mixtures.statistics(*speech_features(copy, states)) for copy in copies]
-        return self.voiceprint_from(vars(average([self._lines.remove(each) for each in heard])))
+        return self.voiceprint_from(vars(Statistics.mean([self._lines.remove(each) for each in heard])))
 
     def voiceprint_from(self, statistics: Arrays) -> Arrays:
-        heard = _read(statistics)
-        return _voiceprint(heard, Statistics(heard.counts * 0, heard.sums * 0))
+        heard = Statistics.read(statistics)
+        return _voiceprint(heard, heard.scaled(0))
 
     def adapt(self, voiceprint: Arrays, statistics: Arrays) -> Arrays:
-        enrolled, adapted, call = _read(voiceprint), _read(voiceprint, "adapted_"), _read(statistics)
-        counts, sums = adapted.counts + call.counts, adapted.sums + call.sums
-        kept = np.minimum(1, _MOST_ADAPTED * (enrolled.counts + RELEVANCE) / (counts + _TINY))
-        return _voiceprint(enrolled, Statistics(counts * kept, sums * kept[:, None]))
+        enrolled = Statistics.read(voiceprint)
+        adapted = Statistics.read(voiceprint, "adapted_") + Statistics.read(statistics)
+        kept = np.minimum(1, _MOST_ADAPTED * (enrolled.counts + RELEVANCE) / (adapted.counts + _TINY))
+        return _voiceprint(enrolled, adapted.scaled(kept))
 
     def measure(self, observations: Sequence[Arrays]) -> Arrays:
         heard = self._lines.remove(self.mixtures.statistics(*_joined(observations)))
@@ -84,18 +83,21 @@ class Dop:
             "handicap": np.sort(rivals)[_NEAREST_IN_COHORT].mean() + _cost(distance / _NEAR_ATTEMPT) + quiet,
         }
 
-    def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
+    def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
         """The DOP score, less that of the training voices that suit the attempt best."""
-        counts, offsets = _offsets(voiceprint)
-        gains = ((offsets * statistics["sums"].astype(np.float32)) @ IN_STREAM * statistics["weights"]).sum(axis=0)
+        voices = list(map(_voice, voiceprints))
+        counts, offsets = np.array([voice.counts for voice in voices]), np.array([voice.offsets() for voice in voices])
+        sums = np.array([weighted_sums(each) for each in attempts])
+        by_stream = (sums[:, None] * IN_STREAM.T[:, None]).reshape(2 * len(attempts), -1)
+        gains = (offsets.reshape(len(voices), -1) @ by_stream.T).reshape(len(voices), -1, 2)
         sizes = np.square(offsets) @ IN_STREAM
-        distance = (counts @ sizes).sum() / (WIDTH * counts.sum() + _TINY)
-        score = fused(gains, statistics["damped_counts"] @ sizes)
-        return float(score - statistics["handicap"] - _cost(distance / _NEAR_VOICEPRINT))
+        distances = (counts[:, None] @ sizes).sum(axis=2) / (WIDTH * counts.sum(axis=1, keepdims=True) + _TINY)
+        scores = fused(gains, np.array([each["damped_counts"] for each in attempts]) @ sizes)
+        return np.asarray(scores - [each["handicap"] for each in attempts] - _cost(distances / _NEAR_VOICEPRINT))
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Floats]:
         frames, states = _joined(observations)
-        mixtures, (_, offsets) = self.mixtures, _offsets(voiceprint)
+        mixtures, offsets = self.mixtures, _voice(voiceprint).offsets()
         shift = self._lines.shift(mixtures.statistics(frames, states))
         # log N(z; offset, I) − log N(z; 0, I) is linear in the whitened frame z, and so in the frame itself.
         slopes = (offsets[:, None] @ mixtures.whitening).reshape(mixtures.means.shape)
@@ -107,8 +109,9 @@ class Dop:
         return np.split(scores, np.cumsum([len(each["is_scored"]) for each in observations[:-1]], dtype=int))
 
 
-def average(copies: Sequence[Statistics]) -> Statistics:
-    return Statistics(np.mean([c.counts for c in copies], axis=0), np.mean([c.sums for c in copies], axis=0))
+def weighted_sums(statistics: Arrays) -> Floats:
+    """What an attempt's gain is linear in: (Gaussians, features)."""
+    return np.asarray(statistics["sums"].astype(np.float32) * (statistics["weights"] @ IN_STREAM.T))
 
 
 def fused(gains: Floats, sizes: Floats) -> Floats:
@@ -121,19 +124,12 @@ def _joined(observations: Sequence[Arrays]) -> tuple[Floats, Indices]:
     return frames, states
 
 
-def _cost(distance: float) -> float:
-    return _COST_OF_DISTANCE * math.log(max(distance, 1))
+def _cost(distance: Floats) -> Floats:
+    return np.asarray(_COST_OF_DISTANCE * np.log(np.maximum(distance, 1)))
 
 
-def _offsets(voiceprint: Arrays) -> tuple[Floats, Floats]:
-    """The caller's frames in each Gaussian, and the steps from the impostors' means to the caller's."""
-    enrolled, adapted = _read(voiceprint), _read(voiceprint, "adapted_")
-    counts = enrolled.counts + adapted.counts
-    return counts, (enrolled.sums + adapted.sums) / (counts + RELEVANCE)[:, None]
-
-
-def _read(arrays: Arrays, prefix: str = "") -> Statistics:
-    return Statistics(*(np.asarray(arrays[prefix + name], np.float32) for name in ("counts", "sums")))
+def _voice(voiceprint: Arrays) -> Statistics:
+    return Statistics.read(voiceprint) + Statistics.read(voiceprint, "adapted_")
 
 
 def _voiceprint(enrolled: Statistics, adapted: Statistics) -> Arrays:

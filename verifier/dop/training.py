@@ -14,7 +14,7 @@ from verifier.dop.background import Floats, Mixtures, Statistics
 from verifier.dop.cohort import quantised
 from verifier.dop.lines import Lines
 from verifier.dop.streams import STATES, WIDTH, speech_features
-from verifier.dop.system import RELEVANCE, Dop, average
+from verifier.dop.system import Dop
 from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.training.corpus import Utterance, join
@@ -120,13 +120,9 @@ def _fit_state(frames: Frames, floor: Floats) -> tuple[Floats, ...]:
     return tuple(np.asarray(each, np.float32) for each in (log_weights, means, precisions / spread**2, whitening))
 
 
-def _offsets(heard: Statistics) -> Floats:
-    return heard.sums / (heard.counts + RELEVANCE)[:, None]
-
-
 def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Floats:
     """The main ways in which the same words differ from line to line."""
-    offsets = [np.array([_offsets(copy).ravel() for copy in copies]) for copies in heard]
+    offsets = [np.array([copy.offsets().ravel() for copy in copies]) for copies in heard]
     changes = np.concatenate([each - each.mean(axis=0) for each in offsets])
     count = min(_EIGENCHANNELS, len(changes) - 1)
     _, mixes = linalg.eigh(changes @ changes.T, subset_by_index=(len(changes) - count, len(changes) - 1))
@@ -135,5 +131,5 @@ def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Floats:
 
 
 def _cohort_voice(own: Sequence[Sequence[Statistics]], lines: Lines) -> NDArray[np.int8]:
-    mean = average([lines.remove(copy) for copies in own for copy in copies])
-    return quantised(_offsets(Statistics(mean.counts * len(own), mean.sums * len(own))))
+    mean = Statistics.mean([lines.remove(copy) for copies in own for copy in copies])
+    return quantised(mean.scaled(len(own)).offsets())

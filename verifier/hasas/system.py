@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verifier.answer import DIGITS
 from verifier.audio import Samples
@@ -66,6 +67,9 @@ class Hasas:
         speech = self._codebooks.hear(observations, self._kept)
         nearest = self._scorer.nearest(speech, self._voices) if self.settings.nearest_weight else 0
         return {**speech.arrays("word_"), "nearest": np.array(nearest, np.float32)}
+
+    def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
+        return np.array([[self.score(voiceprint, attempt) for attempt in attempts] for voiceprint in voiceprints])
 
     def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
         speech = Speech.read(statistics, "word_")

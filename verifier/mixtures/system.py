@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
+from verifier.answer import FRAME
 from verifier.audio import Samples, Seconds
 from verifier.copies import line_copies
 from verifier.derived import Arrays
-from verifier.features import FRAMING, Frames
+from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.mixtures.model import Mixture
 from verifier.mixtures.segments import cut, one_call, speech_frames
@@ -30,7 +32,7 @@ def load(arrays: Arrays) -> "Mixtures":
 
 
 def size_for(frames: int) -> int:
-    return max(size for size, least in SIZES.items() if frames * FRAMING.step >= least)
+    return max(size for size, least in SIZES.items() if frames * FRAME >= least)
 
 
 class Mixtures:
@@ -87,6 +89,9 @@ class Mixtures:
             statistics[f"shortlist_{size}"] = shortlist
             statistics[f"world_{size}"] = world.log_densities(exact, shortlist).sum(keepdims=True)
         return statistics
+
+    def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
+        return np.array([[self.score(voiceprint, attempt) for attempt in attempts] for voiceprint in voiceprints])
 
     def score(self, voiceprint: Arrays, statistics: Arrays) -> float:
         """Dividing by the voiceprint's distance from the world lets one threshold serve every size and enrolment."""

@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 import soxr
 
-from verifier.answer import DIGITS
+from verifier.answer import DIGITS, FRAME
 from verifier.audio import SAMPLE_RATE, Samples
 from verifier.channel import Line
 from verifier.errors import InputError
 from verifier.features import FRAMING, Frames
 from verifier.hmm import Indices
-from verifier.tables import Row, read_table
+from verifier.rows import Row
+from verifier.tables import read_table
 from verifier.vocabulary import STATES_PER_WORD, Vocabulary
 
 Alias = tuple[str, Sequence[str]]  # a digit, and the spellings of one further word for it
@@ -105,7 +106,7 @@ def _utterance(row: Row, vocabulary: Vocabulary, known: Mapping[str, int]) -> Ut
     samples = row.samples()
     frames = len(samples) // FRAMING.hop
     if frames < STATES_PER_WORD * len(tokens):
-        raise row.error(f"{frames * FRAMING.step:.2f} s is too short to hold {len(tokens)} words")
+        raise row.error(f"{frames * FRAME:.2f} s is too short to hold {len(tokens)} words")
     words = tuple(known.get(token, vocabulary.other) for token in tokens)
     unaligned = np.full(frames, vocabulary.silence_state, np.int32)
     return Utterance(row.text("speaker"), samples, words, unaligned, np.zeros((0, 2), np.int32))

@@ -106,11 +106,10 @@ def _trials(
         attempts = [system.measure(said[:count]) for said in words for count in _LOOKS]
         leads = {each: np.array([each.leads(attempt) for attempt in attempts]) for each in cohorts}
         other_line = np.array([call.other_line for call in calls])
-        for account, voiceprint in voiceprints.items():
+        for account, raw in zip(voiceprints, system.scores(list(voiceprints.values()), attempts), strict=True):
             is_same_person = (~others[cohort][account] & ~others[cohort][speaker]).any()
             if is_same_person and account != speaker:
                 continue
-            raw = np.array([system.score(voiceprint, attempt) for attempt in attempts])
             handicaps = {c: c.handicap(leads[c], others[c][account] & others[c][speaker]) for c in cohorts}
             before, after = (
                 calibration.ratio(np.reshape(scores, (len(calls), -1)), _LOOKS).max(axis=1, keepdims=True)

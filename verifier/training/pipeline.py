@@ -12,7 +12,7 @@ from verifier.audio import Samples
 from verifier.calibration import LOOKS, Calibration
 from verifier.embedding import Extractor, find_network
 from verifier.errors import InputError
-from verifier.model import read_recogniser, write_recogniser, write_system
+from verifier.model import holds_recogniser, read_recogniser, write_recogniser, write_system
 from verifier.recogniser import BuiltInRecogniser
 from verifier.system import DEFAULT_SYSTEM, system_loader, system_trainer
 from verifier.training.calibrate import fit_calibration
@@ -55,16 +55,13 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     if embedding is not None:
         Extractor(embedding)
     reused = read_recogniser(recipe.recogniser) if recipe.recogniser else None
-    if reused and any(folder.glob("*.onnx")) and read_recogniser(folder).acoustic.id != reused.acoustic.id:
+    if reused and holds_recogniser(folder) and read_recogniser(folder).acoustic.id != reused.acoustic.id:
         raise InputError(f"{folder}: holds another recogniser; name it with --recogniser, or write to a new folder")
     vocabulary = reused.vocabulary if reused else Vocabulary("".join(digit for digit, _ in recipe.aliases))
     utterances = read_corpus(recipe.tables, vocabulary, recipe.aliases)
-    _check_amount(utterances, None if reused else recipe)
+    _check_amount(utterances, needs_recogniser=not reused, aliases=recipe.aliases)
     folder.mkdir(parents=True, exist_ok=True)
-    unheard = held_out(utterances)
-    lessons = [utterance for utterance in utterances if utterance.speaker not in unheard]
-    steps = recipe.steps or int(np.clip(_STEPS_PER_WORD * word_count(lessons), _FEWEST_STEPS, _MOST_STEPS))
-    recogniser = reused or train_recogniser(lessons, vocabulary, recipe.noises, steps, recipe.seed)
+    recogniser = reused or _new_recogniser(utterances, vocabulary, recipe)
     utterances = realign(utterances, recogniser)
     trainer = system_trainer(recipe.system, utterances, recipe.noises, recipe.seed)
     rng = np.random.default_rng(recipe.seed)
@@ -81,7 +78,14 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     return Trained(recogniser, utterances, calibration, trials)
 
 
-def _check_amount(utterances: Sequence[Utterance], recogniser_recipe: Recipe | None) -> None:
+def _new_recogniser(utterances: Sequence[Utterance], vocabulary: Vocabulary, recipe: Recipe) -> BuiltInRecogniser:
+    unheard = held_out(utterances)
+    lessons = [utterance for utterance in utterances if utterance.speaker not in unheard]
+    steps = recipe.steps or int(np.clip(_STEPS_PER_WORD * word_count(lessons), _FEWEST_STEPS, _MOST_STEPS))
+    return train_recogniser(lessons, vocabulary, recipe.noises, steps, recipe.seed)
+
+
+def _check_amount(utterances: Sequence[Utterance], needs_recogniser: bool, aliases: Sequence[Alias]) -> None:
     most = max(Counter(map(source_of, callers(utterances))).values(), default=0)
     if most < _FEWEST_CALLERS:
         raise InputError(
@@ -90,8 +94,8 @@ def _check_amount(utterances: Sequence[Utterance], recogniser_recipe: Recipe | N
         )
     takes = Counter(word for own in digit_speech(utterances).values() for each in own for word in each.words)
     names = list(DIGITS)
-    if recogniser_recipe:
+    if needs_recogniser:
         takes = Counter(word for utterance in utterances for word in utterance.words)
-        names += [spellings[0] for _, spellings in recogniser_recipe.aliases]
+        names += [spellings[0] for _, spellings in aliases]
     if scarce := [name for word, name in enumerate(names) if takes[word] < _FEWEST_TAKES]:
         raise InputError(f"too little speech: fewer than {_FEWEST_TAKES} takes of {', '.join(scarce)}")

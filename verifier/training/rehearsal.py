@@ -86,9 +86,9 @@ def score_callers(system: System, callers: Mapping[str, Caller], looks: Sequence
         attempts = []
         for call in caller.calls:
             words = [system.observe(*call.speech.word_take(i)) for i in range(max(looks))]
-            attempts.append([system.measure(words[:count]) for count in looks])
+            attempts += [system.measure(words[:count]) for count in looks]
         other_line = np.array([call.other_line for call in caller.calls])
-        for account, voiceprint in voiceprints.items():
-            if source_of(account) == source_of(speaker):
-                scores = [[system.score(voiceprint, look) for look in attempt] for attempt in attempts]
-                yield Trials(account, speaker, other_line, np.array(scores))
+        accounts = [account for account in voiceprints if source_of(account) == source_of(speaker)]
+        scores = system.scores([voiceprints[account] for account in accounts], attempts).astype(float)
+        for account, own in zip(accounts, scores, strict=True):
+            yield Trials(account, speaker, other_line, own.reshape(-1, len(looks)))

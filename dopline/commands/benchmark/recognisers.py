@@ -23,10 +23,10 @@ def run(args: argparse.Namespace) -> int:
 
     from sim.benchmarks import recognisers
 
-    front_end = VerifierSettings(model=args.model, vosk=args.vosk, vosk_words=args.vosk_words).load().model.recogniser
-    chosen = {"built-in": recognisers.built_in(front_end)}
+    model = VerifierSettings(model=args.model, vosk=args.vosk, vosk_words=args.vosk_words).load().model
+    chosen = {"built-in": recognisers.built_in(model.recogniser)}
     if args.vosk:
-        chosen["vosk"] = recognisers.unprompted(front_end)
+        chosen["vosk"] = recognisers.unprompted(model.front_end)
     chosen |= {name: getattr(recognisers, name)() for name in args.peers}
     with threadpool_limits(1):
         figures = recognisers.compare(args.trials, chosen, args.attempts, args.seed)
