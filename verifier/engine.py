@@ -13,7 +13,7 @@ from verifier.answer import Answer, Take, Word, parse_digits
 from verifier.audio import SAMPLE_RATE, Samples
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Arrays, Evidence, Voiceprint
-from verifier.errors import InputError
+from verifier.errors import InputError, UnusableTake
 from verifier.features import FRAMING
 from verifier.free_speech import SECONDS_PER_DIGIT, AnyWords, digits_worth
 from verifier.hmm import Indices
@@ -160,9 +160,3 @@ class Verifier:
         system = self.model.system
         statistics = system.measure([system.observe(noise, states)])
         system.scores([system.voiceprint_from(statistics)], [statistics])
-
-
-class UnusableTake(InputError):
-    def __init__(self, number: int, cause: str) -> None:
-        super().__init__(f"take {number} cannot be used: {cause}")
-        self.number, self.cause = number, cause

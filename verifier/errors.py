@@ -6,6 +6,12 @@ class InputError(ValueError):
     """Something a user supplied cannot be used. The message names the cause and is fit to show them."""
 
 
+class UnusableTake(InputError):
+    def __init__(self, number: int, cause: str) -> None:
+        super().__init__(f"take {number} cannot be used: {cause}")
+        self.number, self.cause = number, cause
+
+
 def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)

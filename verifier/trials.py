@@ -13,8 +13,8 @@ from pathlib import Path
 from verifier.answer import Answer, Check, Take
 from verifier.decision import OperatingPoint
 from verifier.derived import Evidence, Voiceprint
-from verifier.engine import UnusableTake, Verifier
-from verifier.errors import InputError
+from verifier.engine import Verifier
+from verifier.errors import InputError, UnusableTake
 from verifier.rows import Recording, Row
 from verifier.tables import read_table, write_table
 

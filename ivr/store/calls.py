@@ -1,11 +1,13 @@
 """What a call leaves behind, for 30 days."""
 
+from __future__ import annotations
+
 import json
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, insert, select
 
@@ -18,7 +20,9 @@ from ivr.store.schema import call_audio, calls
 from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
 from verifier.derived import Evidence
-from verifier.fingerprints import Fingerprints
+
+if TYPE_CHECKING:
+    from verifier.fingerprints import Fingerprints
 
 FINGERPRINTED_CALLS = 100
 _FINGERPRINTS = (

@@ -1,5 +1,7 @@
 """What `dopline adapt` learnt. The record holds no voice: the cohort is built in memory from accounts' voiceprints."""
 
+from __future__ import annotations
+
 import hmac
 import json
 import logging
@@ -7,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sqlalchemy import delete, insert, select
 
@@ -16,9 +19,10 @@ from ivr.store.schema import accounts, local_models
 from ivr.store.voices import Voices
 from verifier.audio import Seconds
 from verifier.derived import Voiceprint
-from verifier.dop.local import FEWEST_VOICES, LocalCohort, localised, unlocalised
-from verifier.engine import Verifier
 from verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from verifier.engine import Verifier
 
 REFRESH_INTERVAL: Seconds = 5
 _ENROLLED = select(accounts).where(accounts.c.enrolment_id.is_not(None)).order_by(accounts.c.id)
@@ -114,6 +118,9 @@ class LocalModel:
     def _build(self, verifier: Verifier, fit: Fit | None) -> Verifier:
         if fit is None:
             return verifier
+        # Most commands that open the store never score, and would take twice as long with Numba loaded.
+        from verifier.dop.local import FEWEST_VOICES, LocalCohort, localised, unlocalised
+
         base = unlocalised(verifier)
         voiceprints = [voiceprint for _, voiceprint in self.voiceprints(fit.members, base)]
         if len(voiceprints) < FEWEST_VOICES:

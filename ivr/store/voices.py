@@ -1,8 +1,11 @@
 """An account's consent, its speech, and the voiceprint derived from that speech."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, select, update
 
@@ -16,8 +19,11 @@ from ivr.store.schema import accounts, held_enrolments
 from ivr.store.takes import pack_takes, unpack_takes
 from verifier.answer import Take
 from verifier.derived import Evidence, Voiceprint
-from verifier.engine import UnusableTake, Verifier
-from verifier.fingerprints import Fingerprints
+from verifier.errors import UnusableTake
+
+if TYPE_CHECKING:
+    from verifier.engine import Verifier
+    from verifier.fingerprints import Fingerprints
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Operators' labels on calls, and the voices of those that they marked as fraud."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
@@ -10,8 +13,10 @@ from ivr.store.database import Database, as_datetime
 from ivr.store.errors import NotFound
 from ivr.store.schema import calls, watchlist
 from verifier.derived import Evidence, Voiceprint
-from verifier.engine import Verifier
 from verifier.errors import InputError
+
+if TYPE_CHECKING:
+    from verifier.engine import Verifier
 
 MOST_WATCHED = 500
 GENUINE, FRAUD = "genuine", "fraud"

@@ -12,7 +12,7 @@ from tests.postgres import running_postgres
 from verifier.answer import Take
 from verifier.audio import from_pcm
 from verifier.derived import Evidence, Voiceprint
-from verifier.engine import UnusableTake
+from verifier.errors import UnusableTake
 
 
 class TallyModel:
