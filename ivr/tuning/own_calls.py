@@ -21,6 +21,7 @@ _MOST_CALLS = {None: 1000, GENUINE: 300, FRAUD: 200}  # by label
 _MOST_ACCOUNTS = 2000
 _MOST_PROBES, _PROBES_OF_ONE_CALLER = 400, 5
 _MOST_TRIALS = 40_000
+_ACCOUNTS_AT_ONCE = 20  # which share their callers, since a matrix of scores is far quicker than each alone
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,16 @@ def cross_score(store: Store, verifier: Verifier, calls: Sequence[SampledCall]) 
     accounts = list(dict.fromkeys([*(call.account_id for call in calls), *store.samples.last_used(_MOST_ACCOUNTS)]))
     numbers = {account_id: number for number, account_id in enumerate(accounts)}
     accounts, scores, trials = accounts[:_MOST_ACCOUNTS] if probes else [], [], []
-    for account_id in accounts:
-        voiceprint = store.samples.voiceprint(account_id)
-        if voiceprint is None or voiceprint.model_id != verifier.model_id:
-            continue
-        others = [probe for probe in probes if probe[0] != account_id]
-        for caller, evidence in Random(account_id).sample(others, min(len(others), _MOST_TRIALS // len(accounts))):
-            scores.append(verifier.score(voiceprint, evidence))
-            trials.append((int(evidence.arrays["digits"]), numbers[account_id], numbers[caller]))
+    for first in range(0, len(accounts), _ACCOUNTS_AT_ONCE):
+        stored = {each: store.samples.voiceprint(each) for each in accounts[first : first + _ACCOUNTS_AT_ONCE]}
+        voiceprints = {each: voice for each, voice in stored.items() if voice and voice.model_id == verifier.model_id}
+        callers = Random(accounts[first]).sample(probes, min(len(probes), _MOST_TRIALS // len(accounts)))
+        matrix = verifier.scores([*voiceprints.values()], [evidence for _, evidence in callers])
+        for account_id, row in zip(voiceprints, matrix.tolist(), strict=True):
+            for (caller, evidence), score in zip(callers, row, strict=True):
+                if caller != account_id:
+                    scores.append(score)
+                    trials.append((int(evidence.arrays["digits"]), numbers[account_id], numbers[caller]))
     return CrossScores(Impostors(np.array(scores), *np.array(trials, np.int64).reshape(-1, 3).T), accounts)
 
 
