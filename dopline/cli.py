@@ -72,6 +72,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"dopline: {error}", file=sys.stderr)
         return BAD_INPUT
+    except RuntimeError as error:
+        if not str(error).startswith("cannot cache function"):  # Numba has no class for it
+            raise
+        print("dopline: Numba cannot keep its compiled code; set NUMBA_CACHE_DIR to a writable folder", file=sys.stderr)
+        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
 

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ivr.doctor import examine
-    from ivr.finding import Status
+    from ivr.doctor.finding import Status
+    from ivr.doctor.installation import examine
 
     findings = []
     for finding in examine(args.config):

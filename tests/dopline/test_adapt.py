@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 
 from dopline import Installation, Take
 from dopline.cli import main
-from ivr.doctor import examine
+from ivr.doctor.installation import examine
 from ivr.jobs import JobRunner
 from ivr.screening import new_voice
 from ivr.setup import open_store

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dopline.cli import main
-from ivr.doctor import examine
+from ivr.doctor.installation import examine
 from ivr.setup import set_up
 from ivr.store.keys import Key
 from sim.asterisk import real_pbx
@@ -63,6 +63,7 @@ async def test_a_missing_key_a_wrong_secret_and_a_pbx_that_is_down(tmp_path, ami
     found = await complaints(path)
     assert "key is missing" in found["key"] and "database" not in found
     assert "Authentication failed" in found["Asterisk"] and "manager reload" in found["Asterisk"]
+    assert "'#include manager_dopline.conf'" in found["Asterisk"]  # Asterisk looks in its own folder
     assert "manager_dopline.conf does not match" in found["Asterisk files"]
     assert "mistyped" not in str(found)
     await ami.stop()

@@ -98,3 +98,10 @@ def test_output_that_nobody_reads_is_no_error_to_report(folder):
     run = subprocess.run([sys.executable, "-m", "dopline", "users", "list"], stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (run.returncode, run.stderr) == (141, b"")
+
+
+def test_having_nowhere_to_keep_compiled_code_is_explained(folder):
+    """As for a user with no home folder, and an install that they cannot write to."""
+    nowhere = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    run = subprocess.run([sys.executable, "-m", "dopline", "tune"], env=nowhere, capture_output=True, text=True)
+    assert run.returncode == 2 and "NUMBA_CACHE_DIR" in run.stderr

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from ivr.config import Config, read_config
-from ivr.finding import Finding, Status
+from ivr.doctor.finding import Finding, Status
+from ivr.doctor.pbx import examine_pbx
 from ivr.setup import open_store
 from ivr.store import Store
 from ivr.store.keys import Key
-from ivr.telephony.checkup import examine_pbx
 from prompts.catalogue import PromptSet
 from verifier.dop.local import MOST_VOICES, WithLocalCohort
 from verifier.engine import Verifier

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ivr.asterisk_files import MANAGER, SUBROUTINES, asterisk_files, pbx_folder
 from ivr.config import Config
-from ivr.finding import Finding, Status
+from ivr.doctor.finding import Finding, Status
 from ivr.network import AmiSettings, ServerSettings
 from ivr.telephony import pbx
 from ivr.telephony.ami import AmiConnection, AmiError, client_tls
@@ -47,7 +47,7 @@ async def _log_in(ami: AmiSettings, server: ServerSettings, folder: Path) -> Fin
     pbx.log.setLevel(level)
     fixes = {
         Health.UNREACHABLE: "start Asterisk, set enabled = yes in manager.conf, and check host and port in [ami]",
-        Health.REFUSED: f"#include {folder / MANAGER} at the end of manager.conf, then: asterisk -rx 'manager reload'",
+        Health.REFUSED: _including(folder / MANAGER, "manager.conf", "manager"),
         Health.TOO_OLD: "upgrade Asterisk",
     }
     status = Status.OK if link.health is Health.CONNECTED else Status.FAILED
@@ -73,10 +73,14 @@ def _modules(modules: Sequence[str], loaded: Sequence[str]) -> Finding:
 
 def _dialplan(exists: str, folder: Path) -> Finding:
     if exists == "0":
-        fix = f"#include {folder / SUBROUTINES} in extensions.conf, then: asterisk -rx 'dialplan reload'"
+        fix = _including(folder / SUBROUTINES, "extensions.conf", "dialplan")
         return Finding("dialplan", Status.FAILED, "Dopline's subroutines are not loaded", fix)
     is_there = Finding("dialplan", Status.OK, "Dopline's subroutines are loaded")
     return is_there if exists == "1" else _unknown("dialplan", "func_dialplan")
+
+
+def _including(file: Path, into: str, reloaded: str) -> str:
+    return f"copy {file} beside {into}, end that with '#include {file.name}', then: asterisk -rx '{reloaded} reload'"
 
 
 def _unknown(check: str, needed: str) -> Finding:
