@@ -56,7 +56,8 @@ def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
         yield f"  {name:<12}{scores.equal_error_rate():.2%} ({low:.2%} to {high:.2%})"
     for names in same_voices(trained.trials):
         yield f"Taken for one person, and not set against each other in calibration: {', '.join(sorted(names))}"
-    if new_recogniser and (unheard := held_out(trained.utterances)):
-        yield f"Single words that pass the digit check, from {len(unheard)} speakers whom the recogniser never heard:"
-        words = check_words(trained.recogniser, (each for each in trained.utterances if each.speaker in unheard))
-        yield from (f"  {kind:<12}{passed / tries:.1%} of {tries}" for kind, (passed, tries) in words.items())
+    tested = held_out(trained.utterances)
+    whose = "the tenth of the speakers whom it never heard" if new_recogniser and tested else "these tables"
+    yield f"Single words that the recogniser passes, from {whose}:"
+    words = check_words(trained.recogniser, (u for u in trained.utterances if u.speaker in tested or not tested))
+    yield from (f"  {kind:<12}{passed / tries:.1%} of {tries}" for kind, (passed, tries) in words.items())

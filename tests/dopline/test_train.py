@@ -71,11 +71,12 @@ def test_a_whole_model_is_trained_from_transcripts_alone(callers, trials, tmp_pa
     assert error_rate(tmp_path / "model", trials, tmp_path) < 0.15
 
 
-def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path):
+def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path, capsys):
     if not (network := os.environ.get("DOPLINE_EMBEDDING")):
         pytest.skip("needs a speaker-embedding network: set DOPLINE_EMBEDDING to its ONNX file")
     model = tmp_path / "model"
     assert main(["train", callers(6), "-o", str(model), "--recogniser", "shipped", "--embedding", network]) == 0
+    assert "right digit" in capsys.readouterr().out  # or a recogniser of another language would go unnoticed
     assert dopline.Verifier.load(model).model.system.arrays["embedding_weight"] > 0
     assert error_rate(model, trials, tmp_path) < 0.03
 

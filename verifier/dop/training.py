@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy.sparse.linalg import svds
 
 from verifier.audio import Samples
 from verifier.channel import LineKind
@@ -125,8 +125,8 @@ def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Floats:
     offsets = [np.array([copy.offsets().ravel() for copy in copies]) for copies in heard]
     changes = np.concatenate([each - each.mean(axis=0) for each in offsets])
     count = min(_EIGENCHANNELS, len(changes) - 1)
-    _, mixes = linalg.eigh(changes @ changes.T, subset_by_index=(len(changes) - count, len(changes) - 1))
-    directions = mixes.T @ changes * np.float32(_EIGENCHANNEL_SCALE / np.sqrt(len(changes)))
+    _, sizes, axes = svds(changes, count, return_singular_vectors="vh", random_state=np.random.default_rng(0))
+    directions = sizes[:, None] * axes * np.float32(_EIGENCHANNEL_SCALE / np.sqrt(len(changes)))
     return np.asarray(directions.reshape(count, -1, WIDTH))
 
 

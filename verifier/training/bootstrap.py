@@ -18,7 +18,8 @@ def bootstrap(utterances: Sequence[Utterance], vocabulary: Vocabulary) -> list[U
     stacked = np.concatenate(features)
     for _ in range(_ROUNDS):
         states = np.concatenate([utterance.states for utterance in aligned])
-        groups = [stacked[states == state] for state in range(vocabulary.state_count)]
+        # A corpus need not hold other speech, and then nothing is aligned to its state.
+        groups = [own if len(own := stacked[states == state]) else stacked for state in range(vocabulary.state_count)]
         means = np.array([group.mean(axis=0) for group in groups])
         precisions = 1 / (np.array([group.var(axis=0) for group in groups]) + 0.05 * stacked.var(axis=0))
         constants = (np.log(precisions) - means**2 * precisions).sum(axis=1) / 2

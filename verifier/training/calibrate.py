@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from verifier.calibration import LOOKS, Calibration, terms
+from verifier.errors import InputError
 from verifier.training.rehearsal import Trials
 
 Scores = NDArray[np.float64]
@@ -51,7 +52,9 @@ def same_voices(trials: Sequence[Trials]) -> list[frozenset[str]]:
 def _fit_weights(trials: Sequence[Trials]) -> tuple[Scores, Scores]:
     """The weights, and the impostors' scores that they were fitted to."""
     genuine = np.concatenate([each.scores for each in trials if each.account == each.speaker])
-    impostor = np.concatenate([each.scores for each in closer_impostors(trials)])
+    if not (rivals := closer_impostors(trials)):
+        raise InputError("calibration found no impostors: no two speakers from one source could be told apart")
+    impostor = np.concatenate([each.scores for each in rivals])
     return fit_logistic(terms(genuine, LOOKS).reshape(-1, 4), terms(impostor, LOOKS).reshape(-1, 4)), impostor
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from verifier.calibration import LOOKS
 from verifier.decision import OperatingPoint
+from verifier.errors import InputError
 from verifier.training.calibrate import fit_calibration, fit_logistic, same_voices
 from verifier.training.rehearsal import Trials
 
@@ -38,6 +39,12 @@ def test_the_threshold_gives_the_rate_per_call_with_every_look_counted(point):
     ratios = calibration.ratio(running_means(rng, 0, 100_000), np.array(LOOKS))
     best = ratios[:, LOOKS.index(point.min_digits) : LOOKS.index(point.max_digits) + 1].max(axis=1)
     assert 0.5 < (best >= calibration.threshold(point)).mean() / point.false_accept_rate < 2
+
+
+def test_a_corpus_of_one_voice_is_explained():
+    one_voice = trials(np.random.default_rng(3), [{"s0", name} for name in NAMES] + [{"s1", name} for name in NAMES])
+    with pytest.raises(InputError, match="no impostors"):
+        fit_calibration(one_voice)
 
 
 def test_one_person_under_several_names_does_not_set_the_threshold():

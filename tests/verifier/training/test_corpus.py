@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from verifier.training.bootstrap import bootstrap
 from verifier.training.corpus import Utterance, join
 from verifier.training.speakers import single_words
 from verifier.vocabulary import Vocabulary
@@ -29,6 +31,13 @@ def test_a_take_keeps_every_word_and_nothing_between_them(words):
     for index, word in enumerate(words):
         samples, states = utterance.word_take(index)
         assert states[states >= 0].tolist() == samples[::80][states >= 0].tolist() == list(VOCABULARY.states(word))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_corpus_of_digits_alone_is_aligned_without_warnings(dev_words):
+    unknown, takes = np.zeros(0, np.int32), dev_words["m10"]["enrol"]
+    aligned = bootstrap([Utterance("a", t.samples, (int(t.digits),), unknown, unknown) for t in takes], VOCABULARY)
+    assert all(set(VOCABULARY.states(each.words[0])) <= set(each.states) for each in aligned)
 
 
 def test_words_recorded_digit_by_digit_are_dealt_so_that_any_run_covers_the_digits():
