@@ -1,0 +1,36 @@
+import asyncio
+import threading
+
+from ivr.attempt import Score, Succeed
+from ivr.events import JobDone
+from ivr.jobs import Hear
+from ivr.telephony.job_pool import JobPool
+
+
+class Runner:
+    """Stays in the first job until it is released."""
+
+    def __init__(self):
+        self.ran, self.busy, self.released = [], threading.Event(), threading.Event()
+
+    def run(self, job):
+        self.ran.append(job)
+        if len(self.ran) == 1:
+            self.busy.set()
+            self.released.wait(60)
+        return JobDone(job)
+
+
+async def test_the_steps_of_a_verdict_overtake_other_calls_first_digits():
+    pool = JobPool(runner := Runner())
+    running, first, abandoned, second = (Hear(digit, b"", ()) for digit in "1234")
+    last, score, succeed = Hear("5", b"", (), may_decide=True), Score(None, (), None), Succeed(None)
+    ends = [pool.start(running)]
+    await asyncio.to_thread(runner.busy.wait, 60)
+    ends += map(pool.start, [first, last, second, score])
+    pool.start(abandoned).cancel()
+    await pool.start(succeed)
+    runner.released.set()
+    assert [end.result for end in await asyncio.gather(*ends)] == [running, first, last, second, score]
+    await pool.start(first)
+    assert runner.ran == [running, succeed, last, score, first, second, first]
