@@ -55,7 +55,7 @@ def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
     return strength.item(best), first * _BLOCK + best - start
 
 
-@lru_cache(128)
+@lru_cache(64)
 def _pattern(pcm: bytes, size: int) -> tuple[NDArray[np.complex64], Samples]:
     flat = _whiten(from_pcm(pcm), floor=0.02)
     return fft.rfft(flat, size).conj(), _block_powers(flat)

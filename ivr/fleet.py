@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ivr import worker
-from ivr.job_process import RESTART_DELAY, Orders
+from ivr.job_process import RESTART_DELAY
+from ivr.job_server import Orders
 from ivr.link import Link, spawn
 from ivr.results import CallRequest
 from ivr.tally import Tally

@@ -12,8 +12,13 @@ from typing import Protocol, Self
 
 _LENGTH_BYTES = 4
 _BUFFER_BYTES = 1 << 20
-# Otherwise glibc gives each large array back to the kernel, and faults the next one in page by page.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
+_REUSE_FREED_MEMORY = {
+    # Otherwise glibc gives each large array back to the kernel, and faults the next one in page by page.
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+    # Otherwise each thread has a heap that creeps up to that thread's own peak.
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 class Child(Protocol):
@@ -71,7 +76,7 @@ async def spawn(module: str, *shared: socket.socket) -> tuple[asyncio.subprocess
             *map(str, descriptors),
             pass_fds=descriptors,
             process_group=0,
-            env=_KEEP_FREED_MEMORY | dict(os.environ),
+            env=_REUSE_FREED_MEMORY | dict(os.environ),
         )
     return process, await Link.over(ours)
 

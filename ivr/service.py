@@ -17,7 +17,7 @@ from ivr.config import Config
 from ivr.fleet import Fleet
 from ivr.health import StoreWatch
 from ivr.http import serving_http
-from ivr.job_process import Orders
+from ivr.job_server import Orders
 from ivr.logs import logging_as
 from ivr.metrics import Metrics
 from ivr.network import join_address

@@ -8,7 +8,8 @@ import signal
 import socket
 from dataclasses import dataclass
 
-from ivr.job_process import JobProcess, Orders
+from ivr.job_process import JobProcess
+from ivr.job_server import Orders
 from ivr.link import Link
 from ivr.logs import logging_as
 from ivr.results import CallRequest

@@ -26,7 +26,7 @@ from verifier.engine import Verifier
 from verifier.errors import InputError
 
 _FIRST_ACCOUNT = 1001
-_LENIENT = Rules(max_failures=1_000_000_000, failures_per_hour=1_000_000_000)
+NO_LOCKS = dict.fromkeys(("max_failures", "failures_per_hour"), 1_000_000_000)
 _ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "gsm", "opus"))
 
 
@@ -36,7 +36,7 @@ def scratch_stage(
 ) -> Iterator[Stage]:
     with (
         TemporaryDirectory(prefix="dopline-") as folder,
-        Store.scratch(Path(folder), rules if lockouts else _LENIENT) as store,
+        Store.scratch(Path(folder), rules if lockouts else Rules(**NO_LOCKS)) as store,
     ):
         yield Stage(verifier, store, settings, PromptSet.load())
 

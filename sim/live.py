@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from ivr.job_process import JobProcess, run_jobs
+from ivr.job_process import JobProcess
+from ivr.job_server import run_jobs
 from ivr.jobs import JobRunner
 from ivr.link import Child, Link
 from ivr.network import AmiSettings, ServerSettings

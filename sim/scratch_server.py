@@ -11,11 +11,11 @@ from ivr.network import AmiSettings
 from ivr.setup import open_store, set_up
 from ivr.store import Role
 from ivr.store.users import new_password
+from sim.cast import NO_LOCKS
 from sim.served import Served, served, write_config
 from sim.stand_in_ami import StandInAmi
 
 _USER = "admin"
-NO_LOCKS = dict.fromkeys(("max_failures", "failures_per_hour"), 1_000_000_000)
 
 
 @contextmanager

@@ -7,13 +7,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from ivr.actions import Action
 from ivr.events import Audio, Event, HungUp, Key, Listener, Tick
-from ivr.playout import FRAME, FRAME_BYTES
+from ivr.playout import FRAME
 from ivr.softphone.messages import KEYS, Message, describe, note
+from ivr.telephony.allowance import Allowance
 from verifier.audio import Seconds
 
-_BYTES_PER_SECOND = FRAME_BYTES / FRAME
-_MOST_AHEAD: Seconds = 10  # of twice real time
-_LEAST_COST = 40  # bytes, so that a flood of empty messages counts too
 _LAST_WORDS: Seconds = 2
 
 
@@ -68,10 +66,9 @@ class SoftLine:
                 )
 
     async def _listen(self) -> None:
-        began, received = self._loop.time(), 0
+        allowance = Allowance(self._loop.time())
         while (message := await receive(self._socket)) is not None:
-            received += max(len(message), _LEAST_COST)
-            if received > (2 * (self._loop.time() - began) + _MOST_AHEAD) * _BYTES_PER_SECOND:
+            if not allowance.covers(len(message), 1, self._loop.time()):
                 self.playout.put_nowait(note("refused", why="the audio comes far faster than real time"))
                 break
             if isinstance(message, bytes) and len(message) % 2 == 0:

@@ -11,13 +11,11 @@ from contextlib import suppress
 
 from ivr.events import Audio, Event, HungUp, Key, Listener, Tick
 from ivr.playout import FRAME, FRAME_BYTES, Playout
+from ivr.telephony.allowance import Allowance
 from ivr.telephony.frames import FrameParser, Kind, encode
 from verifier.audio import Seconds
 
 CLOSING_TIME: Seconds = 2
-_BYTES_PER_SECOND = FRAME_BYTES / FRAME
-_MOST_AHEAD: Seconds = 10  # of twice real time
-_LEAST_COST = 40  # bytes, so that a flood of empty frames counts too
 _READ_BYTES = 16384  # on each beat, so that a flood cannot take the other calls' time
 _SEND_BUFFER = 32768
 _KEYS = frozenset(bytes([key]) for key in b"0123456789*#ABCD")
@@ -40,8 +38,8 @@ class Line:
         self.peer = peer
         self._socket = connection
         self._parser = FrameParser()
-        self._now = self._connected_at = loop.time()
-        self._received = 0
+        self._now = loop.time()
+        self._allowance = Allowance(self._now)
         self._close_by: Seconds = 0
         connection.setblocking(False)
         with suppress(OSError):  # the peer has gone already, which the first read will show
@@ -97,10 +95,8 @@ class Line:
 
     def _take(self, data: bytes) -> bool:
         """Whether the listener was told anything."""
-        allowance = (2 * (self._now - self._connected_at) + _MOST_AHEAD) * _BYTES_PER_SECOND
         frames, told = self._parser.feed(data), False
-        self._received += max(len(data), _LEAST_COST * len(frames))
-        if self._received > allowance:
+        if not self._allowance.covers(len(data), len(frames), self._now):
             self._drop("it sends far faster than real time")
             return False
         if len(frames) > 1 and all(kind == _AUDIO and len(payload) % 2 == 0 for kind, payload in frames):

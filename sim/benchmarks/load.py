@@ -20,7 +20,7 @@ from prompts.catalogue import PromptSet
 from sim.audiosocket import StandInPbx
 from sim.benchmarks.load_accounts import add_idle_accounts
 from sim.caller import Caller
-from sim.cast import Cast
+from sim.cast import NO_LOCKS, Cast
 from sim.ear import Ear
 from sim.served import Served, Table, served, write_config
 from sim.speakers import Repertoire
@@ -32,7 +32,7 @@ from verifier.errors import InputError
 _RAMP: Seconds = 20  # about a call's length, so that the lines stay out of step
 _IMPOSTOR_EVERY = 10
 _MEGABYTE = 1e6
-_LIMITS = ("max_failures", "failures_per_hour")
+_Ending = tuple[str, Seconds]  # a call's result and its length
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Load:
     async def _measure(self, config: Path, core: int) -> dict[str, Any]:
         async with StandInPbx(Ear(PromptSet.load())) as pbx:
             # The callers share a few accounts and reuse their words. Each check still runs, but must let them by.
-            lenient: dict[str, Table] = {"store": dict.fromkeys(_LIMITS, 10**9), "call": {"refuse_replays": False}}
+            lenient: dict[str, Table] = {"store": NO_LOCKS, "call": {"refuse_replays": False}}
             # A line's next call can arrive before the server has seen its last one go.
             write_config(config, [pbx.ami.settings], server={"max_calls": 2 * self.concurrent}, **lenient)
             self._install(config)
@@ -91,20 +91,20 @@ class Load:
                 caller.say = lambda digits: None
             yield caller
 
-    async def _place_calls(self, pbx: StandInPbx) -> Counter[str]:
-        results: Counter[str] = Counter()
+    async def _place_calls(self, pbx: StandInPbx) -> list[_Ending]:
+        endings: list[_Ending] = []
         waiting = self._callers()
 
         async def keep_one_line_busy(delay: Seconds) -> None:
             await asyncio.sleep(delay)
             for caller in waiting:
                 got = await pbx.call(caller)
-                results["abandoned" if caller.hung_up else got.result] += 1
+                endings.append(("abandoned" if caller.hung_up else got.result, caller.elapsed))
 
         await asyncio.gather(
             *(keep_one_line_busy(n * min(0.1, _RAMP / self.concurrent)) for n in range(self.concurrent))
         )
-        return results
+        return endings
 
 
 async def _sample(server: Served) -> dict[str, float]:
@@ -113,11 +113,14 @@ async def _sample(server: Served) -> dict[str, float]:
     return {**metrics, "ended": ended, "time": time.monotonic()}
 
 
-def _summary(results: Counter[str], pbx: StandInPbx, server: Served, samples: list[dict[str, float]]) -> dict[str, Any]:
+def _summary(
+    endings: list[_Ending], pbx: StandInPbx, server: Served, samples: list[dict[str, float]]
+) -> dict[str, Any]:
     live, ended, memory, cpu, times = (
         np.array([sample[name] for sample in samples])
         for name in ("calls_in_progress", "ended", "workers_memory_bytes", "workers_cpu_seconds_total", "time")
     )
+    results = Counter(result for result, _ in endings)
     verdicts = [entry["verdict_ms"] for entry in server.log if "verdict_ms" in entry]
     first, last = np.flatnonzero(live >= 0.95 * live.max())[[0, -1]]
     return {
@@ -129,6 +132,7 @@ def _summary(results: Counter[str], pbx: StandInPbx, server: Served, samples: li
         "seconds_at_peak": round(times[last] - times[first]),
         "core_used_at_peak_pct": round(100 * (cpu[last] - cpu[first]) / max(1, times[last] - times[first])),
         "cpu_ms_per_call": round(1000 * (cpu[-1] - cpu[0]) / results.total(), 1),
+        "seconds_per_call": round(float(np.mean([length for _, length in endings])), 1),
         "verdict_ms_median": round(float(np.median(verdicts)), 1) if verdicts else None,
         "verdict_ms_p99": round(float(np.percentile(verdicts, 99)), 1) if verdicts else None,
         "late_frames_pct": round(100 * pbx.late_frames / max(1, pbx.frames), 3),

@@ -20,9 +20,8 @@ from ivr.store.parts import read_part
 from ivr.store.rules import CALL_DAYS, DAY
 from ivr.store.schema import accounts, audit, calls, voice_parts
 from prompts.catalogue import PromptSet
-from sim.cast import Cast
+from sim.cast import NO_LOCKS, Cast
 from sim.memory import run_calls
-from sim.scratch_server import NO_LOCKS
 from sim.served import write_config
 from sim.speakers import Repertoire, lookalikes
 from sim.transport import Stage
