@@ -1,6 +1,7 @@
 """Attacks on a scratch server. Each scenario counts how often it was stopped, and what that cost honest callers."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -9,8 +10,10 @@ import numpy as np
 
 from ivr.actions import Play, Question
 from ivr.results import Outcome, Purpose, Reason, Result
+from ivr.screening import watched_call
 from ivr.settings import CallSettings
 from ivr.store import Rules
+from ivr.store.watchlist import FRAUD, GENUINE
 from sim.caller import Caller
 from sim.cast import Cast, scratch_stage
 from sim.lines import LINES
@@ -22,6 +25,8 @@ from verifier.engine import Verifier
 
 Findings = dict[str, list[bool]]
 _PARALLEL_CALLS = 8
+_MARKED, _LATER = 3, 8  # calls by each speaker
+_FATES = {"flagged": False, "refused despite an accept": True}
 _DIALLER_RULES = Rules(failures_per_hour=10)
 
 
@@ -113,6 +118,41 @@ class Attacks:
             "enrolments held for an operator": _are(Reason.NEEDS_REVIEW, enrolments),
             "their victims flagged": _are(Reason.WATCHLISTED, innocent),
         }
+
+    def lineup(self) -> Findings:
+        """Each call is made once, and its measurements are then screened against many lists."""
+        speakers, store = self._cast.speakers, self._stage.store
+        frauds = {
+            speaker: [self._ring(self._caller(speaker, speakers[n - 1], speaker.enrol)).call_id for _ in range(_MARKED)]
+            for n, speaker in enumerate(speakers)
+        }
+        later = {
+            speaker: [self._ring(self._caller(speaker, speaker)).call_id for _ in range(_LATER)] for speaker in speakers
+        }
+        findings: Findings = defaultdict(list)
+
+        def screen(finding: str, callers: Sequence[Speaker], accepted: bool) -> None:
+            for evidence in store.samples.evidence(call for each in callers for call in later[each]).values():
+                findings[finding].append(watched_call(self._stage.verifier, store, evidence, accepted) is not None)
+
+        def mark(call_ids: Sequence[str], label: str) -> None:
+            for call_id in call_ids:
+                store.watchlist.mark(call_id, label)
+
+        for speaker, call_ids in frauds.items():
+            for call_id in call_ids:
+                if store.watchlist.mark(call_id, FRAUD):
+                    for fate, accepted in _FATES.items():
+                        screen(f"one call listed: its speaker {fate}", [speaker], accepted)
+                        screen(f"one call listed: others of that sex {fate}", lookalikes(speaker, speakers), accepted)
+                store.watchlist.mark(call_id, GENUINE)
+        mark([call_id for call_ids in frauds.values() for call_id in call_ids], FRAUD)
+        for speaker, call_ids in frauds.items():
+            for label, who in ((GENUINE, "all but one speaker listed: that one"), (FRAUD, "all listed: each speaker")):
+                mark(call_ids, label)
+                for fate, accepted in _FATES.items():
+                    screen(f"{who} {fate}", [speaker], accepted)
+        return dict(findings)
 
     def _pairs(self) -> Iterator[tuple[Speaker, Speaker]]:
         for holder in self._cast.speakers:

@@ -9,4 +9,5 @@ SCENARIO_NAMES = {
     "dialling": "A dialler guesses account numbers and codes under forged caller ids, past the overall limit.",
     "takeover": "An impostor talks an agent into a new enrolment.",
     "watchlist": "A call is marked as fraud. Its speaker tries another account, and then to enrol.",
+    "lineup": "Many calls, by marked speakers and by innocent ones, meet a watchlist of one voice and of all.",
 }

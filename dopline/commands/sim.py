@@ -95,7 +95,7 @@ def _describe_scenarios(summary: dict[str, Any]) -> list[str]:
     lines = []
     for name, findings in summary.items():
         lines.append(f"{name}: {SCENARIO_NAMES[name]}")
-        lines += [f"{cases['count']:>6} of {cases['of']:<4}{finding}" for finding, cases in findings.items()]
+        lines += [f"{cases['count']:>6} of {cases['of']:<4} {finding}" for finding, cases in findings.items()]
     return lines
 
 

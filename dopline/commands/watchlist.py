@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
     watched = store.watchlist.all()
-    model_id = watched and args.settings.verifier.load().model_id
-    entries = [{**vars(entry), "active": entry.model_id == model_id} for entry in watched]
+    model_id = args.settings.verifier.load().model_id if watched else ""
+    entries = [{**vars(entry), "active": entry.is_active(model_id)} for entry in watched]
     return entries, table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
 
 

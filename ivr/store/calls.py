@@ -105,11 +105,9 @@ class Calls:
 
     def audio(self, call_id: str) -> list[Take]:
         """The caller's answers, if they were kept."""
-        query = select(call_audio.c.sealed).where(call_audio.c.call_id == call_id)
         with self._database.reading() as connection:
             owner, _ = self.find(connection, call_id)
-            sealed = connection.scalar(query.where(call_audio.c.expires_at > self._database.now()))
-        return unpack_takes(owner.open(sealed, "audio", call_id)) if owner and sealed else []
+            return read_audio(self._database, connection, owner, call_id) if owner else []
 
     def fingerprints(self, account: str) -> Fingerprints:
         """Of the words heard in the account's enrolment and recent calls."""
@@ -126,11 +124,21 @@ class Calls:
         row = connection.execute(query).mappings().first() if call_id.isprintable() else None
         if row is None:
             raise NotFound(f"there is no call {call_id!r}; calls are kept for {CALL_DAYS} days")
-        return self._database.owners(connection, [row["account_id"]]).get(row["account_id"]), row
+        return row["account_id"] and self._database.owner_by_id(connection, row["account_id"]), row
 
 
 def is_kept(database: Database) -> ColumnElement[bool]:
     return calls.c.ended_at > database.now() - CALL_DAYS * DAY
+
+
+def audio_is_kept(database: Database) -> ColumnElement[bool]:
+    return call_audio.c.expires_at > database.now()
+
+
+def read_audio(database: Database, connection: Connection, owner: Owner, call_id: str) -> list[Take]:
+    query = select(call_audio.c.sealed).where(call_audio.c.call_id == call_id, audio_is_kept(database))
+    sealed = connection.scalar(query)
+    return unpack_takes(owner.open(sealed, "audio", call_id)) if sealed else []
 
 
 def _packed(call: CallRecord, traces: Traces) -> dict[str, bytes]:

@@ -38,7 +38,7 @@ class Challenges:
             row = connection.execute(delete(challenges).where(alive).returning(challenges)).first()
             if row is None:
                 raise NotFound("there is no such challenge: it has been used, or has expired")
-            owner = self._database.owners(connection, [row.account_id])[row.account_id]
+            owner = self._database.owner_by_id(connection, row.account_id)
         return owner.name, json.loads(owner.open(row.sealed, "challenge", digest))
 
     def of(self, account: str) -> list[dict[str, Any]]:

@@ -102,6 +102,11 @@ class Database(Transactions):
         rows = connection.execute(select(accounts).where(accounts.c.id.in_({each for each in ids if each}))).mappings()
         return {row["id"]: self.owner(row) for row in rows}
 
+    def owner_by_id(self, connection: Connection, account_id: str) -> Owner:
+        if (owner := self.owners(connection, [account_id]).get(account_id)) is None:
+            raise NotFound("the account has been erased")
+        return owner
+
     def require(self, connection: Connection, name: str, lock: bool = False) -> Owner:
         owner = self.find(connection, check_account_name(name), lock)
         if owner is None:

@@ -1,4 +1,4 @@
-"""Samples of the calls that were decided by their voice, for tuning. Accounts go by their ids."""
+"""Samples of the calls that were decided by their voice, for tuning and comparing. Accounts go by their ids."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -54,25 +54,41 @@ class Samples:
             if row["account_id"] and (label == FRAUD or row["reason"] in _BY_VOICE)
         ]
 
-    def evidence(self, call_id: str) -> Evidence | None:
-        query = select(calls.c.account_id, calls.c.sealed_evidence).where(calls.c.id == call_id)
+    def evidence(self, call_ids: Iterable[str]) -> dict[str, Evidence]:
+        """Of those that have any."""
+        query = select(calls.c.id, calls.c.account_id, calls.c.sealed_evidence)
         with self._database.reading() as connection:
-            if (row := connection.execute(query).first()) is None or row.sealed_evidence is None:
-                return None
-            owner = self._database.owners(connection, [row.account_id])[row.account_id]
-        return Evidence.from_bytes(owner.open(row.sealed_evidence, "evidence", call_id))
+            rows = connection.execute(query.where(calls.c.id.in_(list(call_ids)))).all()
+            owners = self._database.owners(connection, (row.account_id for row in rows))
+        return {
+            call_id: Evidence.from_bytes(owners[account_id].open(sealed, "evidence", call_id))
+            for call_id, account_id, sealed in rows
+            if sealed
+        }
+
+    def holders(self, limit: int) -> list[Evidence]:
+        """The newest call of each of the accounts whose voices were last accepted."""
+        newest = select(calls.c.ended_at, calls.c.account_id, calls.c.id).order_by(calls.c.ended_at.desc())
+        newest = newest.where(is_kept(self._database), calls.c.label.is_distinct_from(FRAUD))
+        with self._database.reading() as connection:
+            kinds = with_reason(Reason.VOICE_MATCHED)
+            rows = [row for kind in kinds for row in connection.execute(newest.where(kind).limit(5 * limit))]
+        by_account: dict[str, str] = {}
+        for _, account_id, call_id in sorted(rows, key=lambda row: -row.ended_at):
+            by_account.setdefault(account_id, call_id)
+        return list(self.evidence([*by_account.values()][:limit]).values())
 
     def last_used(self, limit: int) -> list[str]:
         enrolled = select(accounts.c.id).where(accounts.c.enrolment_id.is_not(None))
         with self._database.reading() as connection:
             return list(connection.scalars(enrolled.order_by(accounts.c.used_at.desc()).limit(limit)))
 
-    def voiceprint(self, account_id: str) -> Voiceprint | None:
-        """As it is stored, which may be from another model."""
+    def voiceprints(self, account_ids: Iterable[str]) -> dict[str, Voiceprint]:
+        """Those that are stored, which may be from another model."""
         with self._database.reading() as connection:
-            owner = self._database.owners(connection, [account_id]).get(account_id)
-            stored = read_part(connection, owner, "voiceprint") if owner else b""
-        return Voiceprint.from_bytes(stored) if stored else None
+            owners = self._database.owners(connection, ids := list(account_ids))
+            stored = {each: read_part(connection, owners[each], "voiceprint") for each in ids if each in owners}
+        return {each: Voiceprint.from_bytes(data) for each, data in stored.items() if data}
 
     def rejections(self, fewest: int) -> dict[str, tuple[int, int]]:
         """For each account whose voice was refused that often: those calls, and those accepted. Fraud is left out."""

@@ -29,6 +29,7 @@ from ivr.store.score_file import ScoreFile
 from ivr.store.tokens import Tokens
 from ivr.store.users import Users
 from ivr.store.voices import Voices
+from ivr.store.watched_voices import WatchedVoices
 from ivr.store.watchlist import Watchlist
 
 
@@ -65,6 +66,7 @@ class Store:
         self.guesses = Guesses(database)
         self.calls = Calls(database, self.guesses)
         self.watchlist = Watchlist(database, self.calls)
+        self.watched_voices = WatchedVoices(database)
         self.voices = Voices(database)
         self.held = HeldEnrolments(database, self.voices)
         self.browse = Browse(database, self.accounts)

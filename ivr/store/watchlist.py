@@ -1,26 +1,20 @@
-"""Operators' labels on calls, and the voices of those that they marked as fraud."""
-
-from __future__ import annotations
+"""Operators' labels on calls, and the list of those that they marked as fraud."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import delete, exists, func, insert, select, update
 
-from ivr.store.calls import Calls
+from ivr.store.calls import Calls, audio_is_kept
 from ivr.store.database import Database, as_datetime
 from ivr.store.errors import NotFound
-from ivr.store.schema import calls, watchlist
-from verifier.derived import Evidence, Voiceprint
+from ivr.store.schema import call_audio, calls, watchlist
+from verifier.decision import FEWEST_DIGITS
+from verifier.derived import Evidence
 from verifier.errors import InputError
-
-if TYPE_CHECKING:
-    from verifier.engine import Verifier
 
 MOST_WATCHED = 500
 GENUINE, FRAUD = "genuine", "fraud"
-_LISTED = select(watchlist.c.call_id, watchlist.c.model_id)
 
 
 @dataclass(frozen=True)
@@ -28,31 +22,41 @@ class Watched:
     call_id: str
     account: str = field(repr=False)  # the one that the call claimed
     added_at: datetime
-    model_id: str  # no audio is kept, so no other model can know the voice
+    model_id: str
+    has_audio: bool  # from which another model can measure the voice
+
+    def is_active(self, model_id: str) -> bool:
+        return self.model_id == model_id or self.has_audio
 
 
 class Watchlist:
     def __init__(self, database: Database, calls: Calls) -> None:
         self._database = database
         self._calls = calls
-        self._opened: dict[tuple[str, str], tuple[Voiceprint, Evidence]] = {}
 
     def mark(self, call_id: str, label: str) -> bool:
-        """Label a call as genuine or fraud. True if its voice is now watched, which needs the call's evidence."""
+        """Label a call as genuine or fraud. True if its voice is now watched, which needs a few digits' evidence."""
         if label not in (GENUINE, FRAUD):
             raise InputError(f"a call is marked {GENUINE} or {FRAUD}, not {label!r}")
-        with self._database.writing() as connection:
+        with self._database.writing_alone() as connection:
             owner, call = self._calls.find(connection, call_id)
             connection.execute(update(calls).where(calls.c.id == call_id).values(label=label))
-            connection.execute(delete(watchlist).where(watchlist.c.call_id == call_id))
             self._database.audit(connection, f"marked-{label}", call["account_id"], call_id)
-            if label == GENUINE or owner is None or (sealed := call["sealed_evidence"]) is None:
+            own = watchlist.c.call_id == call_id
+            if label == GENUINE:
+                connection.execute(delete(watchlist).where(own))
+                return False
+            if connection.scalar(select(exists().where(own))):
+                return True
+            if owner is None or (sealed := call["sealed_evidence"]) is None:
+                return False
+            evidence = Evidence.from_bytes(owner.open(sealed, "evidence", call_id))
+            if evidence.arrays["digits"] < FEWEST_DIGITS:
                 return False
             if connection.execute(select(func.count()).select_from(watchlist)).scalar_one() >= MOST_WATCHED:
                 raise InputError(f"the watchlist is at its limit of {MOST_WATCHED} voices; remove an old one")
-            model_id = Evidence.from_bytes(owner.open(sealed, "evidence", call_id)).model_id
-            entry = {"call_id": call_id, "account_id": owner.id, "model_id": model_id, "sealed_evidence": sealed}
-            connection.execute(insert(watchlist).values(added_at=self._database.now(), **entry))
+            entry = {"call_id": call_id, "account_id": owner.id, "model_id": evidence.model_id}
+            connection.execute(insert(watchlist).values(added_at=self._database.now(), sealed_evidence=sealed, **entry))
             return True
 
     def remove(self, call_id: str) -> None:
@@ -63,25 +67,10 @@ class Watchlist:
             self._database.audit(connection, "unwatched", account_id, call_id)
 
     def all(self) -> list[Watched]:
-        query = _LISTED.add_columns(watchlist.c.account_id, watchlist.c.added_at).order_by(watchlist.c.added_at)
+        entry = watchlist.c
+        has_audio = exists().where(call_audio.c.call_id == entry.call_id, audio_is_kept(self._database))
+        query = select(entry.call_id, entry.account_id, entry.added_at, entry.model_id, has_audio)
         with self._database.reading() as connection:
-            rows = connection.execute(query).all()
+            rows = connection.execute(query.order_by(entry.added_at)).all()
             owners = self._database.owners(connection, (row.account_id for row in rows))
-        return [Watched(r.call_id, owners[r.account_id].name, as_datetime(r.added_at), r.model_id) for r in rows]
-
-    def voices(self, verifier: Verifier) -> dict[str, tuple[Voiceprint, Evidence]]:
-        """By call id. Each is opened once, but the list is read every time, since any server may change it."""
-        with self._database.reading() as connection:
-            listed = [(row.call_id, row.model_id) for row in connection.execute(_LISTED)]
-            self._opened = current = {
-                key: self._opened.get(key) or self._open(connection, key[0], verifier)
-                for key in listed
-                if key[1] == verifier.model_id
-            }
-        return {call_id: voice for (call_id, _), voice in current.items()}
-
-    def _open(self, connection: Connection, call_id: str, verifier: Verifier) -> tuple[Voiceprint, Evidence]:
-        row = connection.execute(select(watchlist).where(watchlist.c.call_id == call_id)).one()
-        owner = self._database.owners(connection, [row.account_id])[row.account_id]
-        evidence = Evidence.from_bytes(owner.open(row.sealed_evidence, "evidence", call_id))
-        return verifier.voiceprint_from(evidence), evidence
+        return [Watched(call, owners[own].name, as_datetime(at), model, kept) for call, own, at, model, kept in rows]

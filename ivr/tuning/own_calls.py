@@ -47,17 +47,15 @@ def sample_calls(store: Store, verifier: Verifier) -> list[SampledCall]:
 
 
 def cross_score(store: Store, verifier: Verifier, calls: Sequence[SampledCall]) -> CrossScores:
-    probes = [
-        (call.account_id, evidence)
-        for call in _probes(calls)
-        if (evidence := store.samples.evidence(call.call.call_id))
-    ]
+    chosen = {call.call.call_id: call.account_id for call in _probes(calls)}
+    measured = store.samples.evidence(chosen)
+    probes = [(account_id, measured[call_id]) for call_id, account_id in chosen.items() if call_id in measured]
     accounts = list(dict.fromkeys([*(call.account_id for call in calls), *store.samples.last_used(_MOST_ACCOUNTS)]))
     numbers = {account_id: number for number, account_id in enumerate(accounts)}
     accounts, scores, trials = accounts[:_MOST_ACCOUNTS] if probes else [], [], []
     for first in range(0, len(accounts), _ACCOUNTS_AT_ONCE):
-        stored = {each: store.samples.voiceprint(each) for each in accounts[first : first + _ACCOUNTS_AT_ONCE]}
-        voiceprints = {each: voice for each, voice in stored.items() if voice and voice.model_id == verifier.model_id}
+        stored = store.samples.voiceprints(accounts[first : first + _ACCOUNTS_AT_ONCE])
+        voiceprints = {each: voice for each, voice in stored.items() if voice.model_id == verifier.model_id}
         callers = Random(accounts[first]).sample(probes, min(len(probes), _MOST_TRIALS // len(accounts)))
         matrix = verifier.scores([*voiceprints.values()], [evidence for _, evidence in callers])
         for account_id, row in zip(voiceprints, matrix.tolist(), strict=True):

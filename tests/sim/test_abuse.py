@@ -47,3 +47,11 @@ def test_only_the_holder_can_enrol_again_without_an_operator(counts):
 
 def test_a_marked_voice_is_flagged_on_other_accounts_and_cannot_enrol(counts):
     assert list(counts("watchlist").values()) == [2, 2, 0]
+
+
+def test_a_lineup_finds_most_calls_of_a_marked_voice_and_few_of_others(verifier, five_people):
+    found = run_scenario("lineup", Cast(five_people[1:4], LINES["landline"]), verifier)
+    shares = {finding: cases["count"] / cases["of"] for finding, cases in found.items()}
+    assert shares["one call listed: its speaker flagged"] > 0.7
+    assert shares["one call listed: others of that sex flagged"] < 0.05
+    assert shares["all but one speaker listed: that one refused despite an accept"] == 0

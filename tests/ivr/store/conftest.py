@@ -37,9 +37,6 @@ class TallyModel:
         self.while_building()
         return Voiceprint(self.model_id, {"digits": np.append(voiceprint.arrays["digits"], evidence.arrays["digits"])})
 
-    def voiceprint_from(self, evidence):
-        return Voiceprint(self.model_id, evidence.arrays)
-
 
 class Bench:
     consent = Consent("I agree to a voiceprint being kept.", "keypad", datetime(2027, 1, 2, tzinfo=UTC))
@@ -70,8 +67,8 @@ class Bench:
         evidence = Evidence(self.model.model_id, {"digits": np.array([int(digit) for digit in digits])})
         (store or self.store).voices.adapt(voice, [self.take(digits)], evidence, self.model)
 
-    def call(self, call_id, account, store=None, **traces):
-        evidence = Evidence(self.model.model_id, {"sums": np.arange(4000.0)})
+    def call(self, call_id, account, store=None, digits=6, **traces):
+        evidence = Evidence(self.model.model_id, {"sums": np.arange(4000.0), "digits": np.array(digits)})
         call = CallRecord(call_id, account, "verify", "verified", "voice-matched", {"heard": "918273"}, evidence)
         (store or self.store).calls.record(call, Traces(**traces))
 

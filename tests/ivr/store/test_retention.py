@@ -58,27 +58,30 @@ def test_a_watched_voice_outlives_its_call_and_every_server_knows_it(bench, stor
     bench.enrol("1")
     bench.call("fraud", "1")
     bench.call("nameless", "2")
+    bench.call("short", "1", digits=3)
     with bench.open() as other:
-        assert other.watchlist.voices(bench.model) == {}
+        assert other.watched_voices.current(bench.model).evidence == {}
         assert store.watchlist.mark("fraud", "fraud")
         assert not store.watchlist.mark("nameless", "fraud")
-        assert [call.label for call in store.browse.calls().items] == ["fraud"] * 2
+        assert not store.watchlist.mark("short", "fraud")
+        assert [call.label for call in store.browse.calls().items] == ["fraud"] * 3
         bench.now += 31 * DAY
         store.purge()
-        assert list(other.watchlist.voices(bench.model)) == ["fraud"]
+        assert list(other.watched_voices.current(bench.model).evidence) == ["fraud"]
         store.watchlist.remove("fraud")
-        assert other.watchlist.voices(bench.model) == {}
+        assert other.watched_voices.current(bench.model).evidence == {}
     with pytest.raises(InputError, match="no call"):
         store.watchlist.mark("fraud", "fraud")
 
 
-def test_a_voice_watched_under_another_model_is_listed_but_not_scored(bench, store):
+def test_a_voice_watched_under_another_model_is_listed_but_not_scored(bench, store, caplog):
     bench.enrol("1")
     bench.call("fraud", "1")
     store.watchlist.mark("fraud", "fraud")
     bench.model.model_id = "tally-2"
-    assert store.watchlist.voices(bench.model) == {}
-    assert [entry.model_id for entry in store.watchlist.all()] == ["tally-1"]
+    assert store.watched_voices.current(bench.model).evidence == {}
+    assert [entry.is_active("tally-2") for entry in store.watchlist.all()] == [False]
+    assert "1 of the watchlist's 1 voices are not watched for" in caplog.text
 
 
 @pytest.mark.parametrize("statement", ["DELETE FROM audit", "UPDATE audit SET actor = 'nobody'"])
