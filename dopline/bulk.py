@@ -1,5 +1,7 @@
 """Enrols every account in a table. A bad row is reported, and the rest go on."""
 
+import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +31,7 @@ class BulkEnrolment:
     failed: list[str] = field(default_factory=list)
 
     def run(self, table: Path) -> None:
-        rows = read_table(table, ["account", "path", "digits"], self.report)
+        rows = list(map(_with_plain_headings, read_table(table, ["account", "path", "digits"], self.report)))
         if ("consent" in rows[0].cells) == bool(self.wording):
             raise InputError(f"{table}: give the wording that was agreed to, in either a consent column or --consent")
         by_account: dict[str, list[Row]] = defaultdict(list)
@@ -99,6 +101,11 @@ class BulkEnrolment:
             raise row.error(f"cannot enrol from this recording: {error}") from error
         if doubt := row.lost_zeros(hearing.answer(take.digits).heard):
             raise doubt
+
+
+def _with_plain_headings(row: Row) -> Row:
+    """So that "Consent Date" is not passed over, and today recorded in its place."""
+    return dataclasses.replace(row, cells={re.sub(r"[\s-]+", "_", name): cell for name, cell in row.cells.items()})
 
 
 def _stating(rows: Sequence[Row], column: str) -> Row:

@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 Report = tuple[Any, str]  # for --json, and for people
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which a terminal would obey
 
 
 def show(report: Report, args: argparse.Namespace) -> int:
@@ -17,7 +19,9 @@ def show(report: Report, args: argparse.Namespace) -> int:
 def cell(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
-    return f"{value:.1f}" if isinstance(value, float) else "-" if value in (None, "") else str(value)
+    if isinstance(value, float):
+        return f"{value:.1f}"
+    return "-" if value in (None, "") else _CONTROLS.sub(lambda control: repr(control[0])[1:-1], str(value))
 
 
 def facts(values: Mapping[str, Any]) -> str:

@@ -112,11 +112,18 @@ def test_consent_is_needed_and_a_second_run_skips_what_is_done(tables, tmp_path,
         assert (status, summary[state]) == (0, ["1"])
 
 
-def test_the_date_and_method_of_consent_may_be_on_any_row(tables, tmp_path, capsys):
+def test_the_date_and_method_of_consent_are_found_on_any_row_under_plain_headings(tables, tmp_path, capsys):
     rows = rows_of(tables, "01", "1")
     rows[-1] += ["2024-05-06", "signed form"]
-    write_table(tmp_path / "all.csv", ["account", "path", "digits", "consent_date", "consent_method"], rows)
+    write_table(tmp_path / "all.csv", ["account", "path", "digits", "Consent Date", "consent-method"], rows)
     assert enrol_all(tmp_path, capsys, "--consent", WORDING)[0] == 0
     with Installation(tmp_path / "dopline.toml") as installation:
         consent = installation.store.voices.consent("1")
     assert (consent.given_at, consent.method) == (datetime(2024, 5, 6).astimezone(), "signed form")
+
+
+def test_a_wording_is_shown_as_text_and_never_obeyed_by_the_terminal(tables, tmp_path, capsys):
+    write_table(tmp_path / "all.csv", ["account", "path", "digits"], rows_of(tables, "01", "1"))
+    enrol_all(tmp_path, capsys, "--consent", f"\x1b[2J{WORDING}")
+    main(["accounts", "show", "1", "-c", str(tmp_path / "dopline.toml")])
+    assert f": \\x1b[2J{WORDING}" in capsys.readouterr().out
