@@ -16,22 +16,29 @@ from ivr.store import NotFound
 from sim.speakers import Repertoire
 from tests.console import AWKWARD
 from tests.serving import Impatient
+from verifier.answer import DIGITS
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 PAGES = ["/tuning", "/policies", "/calls", "/accounts", "/review", "/audit"]
-# Chromium's own fake microphone plays one fixed file, and so cannot repeat random digits.
+# Chromium's own fake microphone plays one fixed file, and so cannot repeat random digits. This one answers from
+# within the page: on a busy machine, a round trip through the test can take longer than the call waits.
 ANSWERING_MICROPHONE = """
-navigator.mediaDevices.getUserMedia = async () => {
+({words, promptSeconds}) => void (navigator.mediaDevices.getUserMedia = async () => {
   const audio = new AudioContext({latencyHint: 0.08}), microphone = audio.createMediaStreamDestination();
-  window.say = (samples, delay) => {
+  const answer = (line) => {
+    const digits = /^Dopline([\\d ]+)$/.exec(line.textContent)?.[1].split(" ");
+    if (!digits) return;
+    const samples = Float32Array.from(digits.flatMap((digit) => words[digit]));
     const buffer = new AudioBuffer({length: samples.length, sampleRate: 8000});
-    buffer.copyToChannel(Float32Array.from(samples), 0);
+    buffer.copyToChannel(samples, 0);
     const source = new AudioBufferSourceNode(audio, {buffer});
     source.connect(microphone);
-    source.start(audio.currentTime + delay);
+    source.start(audio.currentTime + promptSeconds * digits.length);
   };
+  new MutationObserver((changes) => changes.forEach((change) => change.addedNodes.forEach(answer)))
+    .observe(document.getElementById("transcript"), {childList: true});
   return microphone.stream;
-};
+})
 """
 
 
@@ -204,20 +211,13 @@ async def test_a_new_user_logs_in_with_the_password_shown_once(logged_in):
 
 async def test_a_test_call_verifies_the_voice_at_a_fake_microphone(site, logged_in):
     speaker = site.cast.speakers[-2]
-    words = Repertoire(speaker.enrol, np.random.default_rng(0))
+    repertoire = Repertoire(speaker.enrol, np.random.default_rng(0))
+    words = {digit: np.pad(repertoire.say(digit), 200).tolist() for digit in DIGITS}
+    prompt_seconds = len(site.stage.prompts.pcm(DIGITS)) / 16000 / len(DIGITS)
     async with logged_in(path=link("/phone", account=site.cast.account(speaker))) as page:
-        await page.evaluate(f"() => {{{ANSWERING_MICROPHONE}}}")
+        await page.evaluate(ANSWERING_MICROPHONE, {"words": words, "promptSeconds": prompt_seconds})
         await button(page, "Verify").click()
-        for turn in itertools.count():
-            prompt = (
-                page.locator("#transcript li").filter(has_text=re.compile(r"^Dopline(\d|Thank|Sorry, we)")).nth(turn)
-            )
-            if not (digits := re.sub(r"\D", "", await prompt.inner_text())):
-                break
-            speech = np.concatenate([np.pad(words.say(digit), 200) for digit in digits])
-            await page.evaluate(
-                "([s, delay]) => say(s, delay)", [speech.tolist(), len(site.stage.prompts.pcm(digits)) / 16000]
-            )
+        await expect(page.get_by_role("link", name="See this call")).to_be_visible()
         assert await page.locator("#headline").inner_text() == "Verified", await page.inner_text("#transcript")
         await page.get_by_role("link", name="See this call").click()
         await expect(page.get_by_role("heading", level=1)).to_contain_text("Verified")
