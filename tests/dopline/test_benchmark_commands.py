@@ -1,0 +1,23 @@
+import json
+import re
+from contextlib import chdir
+
+from dopline.api import accounts, calls, challenges, policies
+from dopline.cli import main
+from sim.speakers import SYNTHETIC_WORDS
+
+
+def test_every_command_works_and_every_operation_of_the_api_is_timed(monkeypatch, capsys):
+    def run_here(arguments, folder):
+        if arguments != ["--help"]:
+            with chdir(folder):
+                assert main(arguments) in (0, 1), arguments
+        capsys.readouterr()
+
+    monkeypatch.delenv("DOPLINE_CONFIG", raising=False)
+    monkeypatch.setattr("sim.benchmarks.commands.run_command", run_here)
+    monkeypatch.setattr("sim.benchmarks.api_routes._REPEATS", 1)
+    assert main(["benchmark", "commands", str(SYNTHETIC_WORDS), "--json"]) == 0
+    routes = [route for part in (accounts, calls, challenges, policies) for route in part.router.routes]
+    operations = {f"{min(route.methods)} {re.sub('{.*}', '{}', route.path)}" for route in routes}
+    assert operations <= set(json.loads(capsys.readouterr().out)["api_ms"])
