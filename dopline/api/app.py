@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from dopline.api import accounts, calls, challenges, policies
 from dopline.api.gate import STORE_IS_AWAY, Gate, failure
@@ -36,7 +37,12 @@ def mount_api(app: FastAPI, service: Service) -> None:
         redirect_slashes=False,
         responses={"4XX": {"model": Failure}, "5XX": {"model": Failure}},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={InputError: _bad_input, HTTPException: _http_error, RequestValidationError: _invalid},
+        exception_handlers={
+            InputError: _bad_input,
+            HTTPException: _http_error,
+            RequestValidationError: _invalid,
+            ClientDisconnect: _cut_off,
+        },
     )
     api.state.service = service
     api.state.uploads = Uploads()
@@ -68,3 +74,8 @@ async def _invalid(request: Request, error: Any) -> Response:
     """FastAPI's own answer repeats the input, which may be a voice."""
     causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
     return failure(422, "; ".join(causes).encode(errors="replace").decode())
+
+
+async def _cut_off(request: Request, error: Any) -> Response:
+    """Nobody is left to read it, but it is no fault to log."""
+    return failure(400, "the request was cut short")

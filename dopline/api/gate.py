@@ -1,6 +1,5 @@
 """Who may call the API, and how much they may send. Nothing of a request's body is read without a token."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -14,11 +13,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ivr.service import Service
 from ivr.store import Role, Store, StoreError, Token
-from verifier.audio import Seconds
 
 LARGEST_UPLOAD, LARGEST_REQUEST = 16 << 20, 64 << 10
 MOST_UPLOADS = 32  # at once
-LONGEST_STALL: Seconds = 30  # or a sender that has lost its network would keep one of those places for ever
 STORE_IS_AWAY = "the store cannot be used; see the server's log"
 _IN_OPENAPI = HTTPBearer(auto_error=False, scheme_name="token", description="From `dopline tokens issue NAME`.")
 
@@ -49,10 +46,7 @@ class Gate:
 
         async def receive_within_limit() -> Message:
             nonlocal received
-            try:
-                message = await asyncio.wait_for(receive(), LONGEST_STALL)
-            except TimeoutError:
-                raise HTTPException(408, f"no more of the request came for {LONGEST_STALL:g} s") from None
+            message = await receive()
             received += len(message.get("body", b""))
             if received > limit:
                 raise HTTPException(413, _too_large(limit))

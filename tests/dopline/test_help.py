@@ -28,6 +28,12 @@ def test_help_needs_only_the_standard_library():
     assert run.stdout.count("usage: dopline ") == len(EVERY_COMMAND)
 
 
+def test_commands_that_score_nothing_need_none_of_the_libraries_that_do():
+    script = "import sys, ivr.setup, ivr.export, dopline.own_server; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numba", "scipy", "onnxruntime", "alembic", "fastapi"} & set(loaded)
+
+
 def test_the_reference_lists_every_command():
     reference = (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8")
     assert [each for each in EVERY_COMMAND if not re.search(rf"^\| `{each}[ `]", reference, re.MULTILINE)] == []

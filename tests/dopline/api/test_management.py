@@ -3,9 +3,8 @@ import re
 from urllib.parse import quote
 
 import pytest
-from httpx import ASGITransport, AsyncClient
 
-from dopline.api import gate
+from dopline.api.gate import MOST_UPLOADS
 from ivr.store import CallRecord
 
 TERMS = {"false_accept_rate": 0.0001, "min_digits": 8, "max_digits": 16, "shadow": False}
@@ -85,15 +84,13 @@ def test_bad_input_is_named(api):
     api("POST", "/codes", {"account": "7" * 70_000}, expect=413)
 
 
-async def test_uploads_that_stall_give_their_places_back(api, monkeypatch):
-    async def stalling():
-        yield b"{"
-        await asyncio.sleep(60)
+async def test_uploads_that_are_cut_off_give_their_places_back(api):
+    async def cut_off():
+        return {"type": "http.disconnect"}
 
-    monkeypatch.setattr(gate, "LONGEST_STALL", 0.05)
-    headers = {"Authorization": f"Bearer {api.tokens['application']}"}
-    async with AsyncClient(transport=ASGITransport(api.client.app), base_url="http://test", headers=headers) as client:
-        paths = ["/api/v1/verifications/x", "/api/v1/enrolments/x"] * (gate.MOST_UPLOADS // 2)
-        answers = await asyncio.gather(*(client.put(path, content=stalling()) for path in paths))
-    assert {answer.status_code for answer in answers} == {408}
-    api("PUT", "/policies/default", TERMS)
+    sent = asyncio.Queue()
+    headers = [(b"authorization", f"Bearer {api.tokens['application']}".encode())]
+    for _ in range(MOST_UPLOADS + 1):
+        request = {"method": "PUT", "path": "/api/v1/verifications/x", "query_string": b"", "headers": headers}
+        await api.client.app({"type": "http", **request}, cut_off, sent.put)
+        assert (sent.get_nowait()["status"], sent.get_nowait()["type"]) == (400, "http.response.body")
