@@ -83,9 +83,10 @@ def _show(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _mark(store: Store, args: argparse.Namespace) -> Report:
+    from ivr.watch_notes import after_marking
+
     watched = store.watchlist.mark(args.call, args.label)
-    note = " Its voice is on the watchlist." if watched else " Nothing is kept of its voice, so it cannot be watched."
-    text = f"Marked call {args.call} as {args.label}.{note if args.label == 'fraud' else ''}"
+    text = f"Marked call {args.call} as {args.label}.{after_marking(args.label, watched)}"
     return {"call_id": args.call, "label": args.label, "watched": watched}, text
 
 

@@ -19,10 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
+    from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
+
     watched = store.watchlist.all()
     model_id = args.settings.verifier.load().model_id if watched else ""
     entries = [{**vars(entry), "active": entry.is_active(model_id)} for entry in watched]
-    return entries, table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
+    text = table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
+    inactive = about_inactive(watched, model_id)
+    return entries, f"{text}\n\n{inactive}: {TO_MEND_INACTIVE}." if inactive else text
 
 
 def _remove(store: Store, args: argparse.Namespace) -> Report:

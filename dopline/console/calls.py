@@ -14,6 +14,7 @@ from dopline.console.visit import Admin, Field, Viewer, download
 from ivr.export import call_audio, describe_call
 from ivr.results import CallRequest, Result
 from ivr.store import CallFilter, NotFound
+from ivr.watch_notes import after_marking
 
 router = new_router()
 _MOST_LIVE = 50
@@ -76,8 +77,7 @@ def call_page(visit: Viewer, live: Live, id: str) -> Response:
 @router.post("/call/mark")
 def mark(visit: Admin, id: Field, label: Field) -> Response:
     watched = visit.store.watchlist.mark(id, label)
-    note = " Its voice is on the watchlist." if watched else " Nothing is kept of its voice, so it cannot be watched."
-    return visit.done(f"Marked as {label}.{note if label == 'fraud' else ''}", link("/call", id=id))
+    return visit.done(f"Marked as {label}.{after_marking(label, watched)}", link("/call", id=id))
 
 
 @router.post("/call/audio")

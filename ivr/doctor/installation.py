@@ -11,6 +11,7 @@ from ivr.doctor.pbx import examine_pbx
 from ivr.setup import open_store
 from ivr.store import Store
 from ivr.store.keys import Key
+from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
 from prompts.catalogue import PromptSet
 from verifier.dop.local import MOST_VOICES, WithLocalCohort
 from verifier.engine import Verifier
@@ -74,6 +75,8 @@ def _examine_store(config: Config, verifier: Verifier | None) -> Iterator[Findin
         with store:
             if verifier and "cohort" in verifier.model.system.arrays:
                 yield _adaptation(store, verifier)
+            if verifier and (inactive := about_inactive(store.watchlist.all(), verifier.model_id)):
+                yield Finding("watchlist", Status.WARNING, inactive, TO_MEND_INACTIVE)
 
 
 def _adaptation(store: Store, verifier: Verifier) -> Finding:

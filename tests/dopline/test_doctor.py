@@ -3,8 +3,10 @@ import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from dopline import Installation, Take
 from dopline.cli import main
 from ivr.doctor.installation import examine
 from ivr.setup import set_up
@@ -12,6 +14,7 @@ from ivr.store.keys import Key
 from sim.asterisk import real_pbx
 from sim.asterisk_process import find_asterisk
 from sim.served import write_config
+from sim.speakers import SYNTHETIC_WORDS, Repertoire, read_speakers
 from sim.stand_in_ami import StandInAmi
 from tests.neighbours import own_network
 from tests.serving import AMI, SERVER
@@ -98,3 +101,16 @@ async def test_modules_and_dialplan_of_a_real_asterisk(network, tmp_path, capsys
         found = await complaints(path)
         assert found["modules"].startswith("failed: not loaded: app_audiosocket.so. ")
         assert found["dialplan"].startswith("failed")
+
+
+async def test_watched_voices_that_another_model_measured_are_pointed_out(tmp_path, ami, capsys):
+    path, speaker = install(tmp_path, ami.settings), read_speakers(SYNTHETIC_WORDS)[0]
+    with Installation(path) as voices:
+        voices.enrol("1", speaker.enrol)
+        attempt = Take(Repertoire(speaker.test, np.random.default_rng(0)).say("941839"), "941839")
+        assert voices.store.watchlist.mark(voices.verify("1", attempt).call_id, "fraud")
+    assert "watchlist" not in await complaints(path)
+    write_config(path, [ami.settings], server=SERVER, verifier={"system": "gmm"})
+    assert (await complaints(path))["watchlist"].startswith("warning: 1 of 1 voices")
+    main(["watchlist", "list", "-c", str(path)])
+    assert "1 of 1 voices" in capsys.readouterr().out
