@@ -38,7 +38,7 @@ def score_trials(
     point: OperatingPoint | None = None,
 ) -> list[ScoredTrial]:
     """In the order of the table. Each recording is read and measured once, however many trials use it."""
-    verifier = verifier or Verifier.load()
+    verifier, point = verifier or Verifier.load(), point or OperatingPoint()
     columns = ("account", "path") if verifier.takes_free_speech else ("account", "path", "digits")
     enrolments: dict[str, list[Row]] = defaultdict(list)
     for row in read_table(Path(enrol), columns):
@@ -50,14 +50,11 @@ def score_trials(
             raise row.error(f"account {row.text('account')!r} is not in {enrol}")
         _prompt(verifier, row)
         by_recording[row.recording()].append(row)
-    # Enrolment is mostly codecs and transforms, which run outside the interpreter's lock.
+    # Most of the work is codecs, transforms and the network, which run outside the interpreter's lock.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         voiceprints = dict(zip(enrolments, pool.map(partial(_enrol, verifier), enrolments.values()), strict=True))
-    scored = {
-        result.trial.line: result
-        for sharing in by_recording.values()
-        for result in _score_recording(verifier, voiceprints, sharing, point or OperatingPoint())
-    }
+        each_recording = (_score_recording(verifier, voiceprints, own, point) for own in by_recording.values())
+        scored = {result.trial.line: result for results in pool.map(list, each_recording) for result in results}
     return [scored[row.line] for row in rows]
 
 
