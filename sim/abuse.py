@@ -187,7 +187,7 @@ def run_scenario(name: str, cast: Cast, verifier: Verifier, seed: int = 0) -> di
     """Callers reuse words, so only the scenario about replays refuses them."""
     settings = CallSettings(enrol_takes=3, adapt=False, refuse_replays=name == "splicing")
     rules = _DIALLER_RULES if name == "dialling" else Rules(failures_per_hour=1_000_000_000)
-    with scratch_stage(verifier, settings, rules=rules) as stage:
+    with scratch_stage(verifier, settings, rules=rules, prompts=cast.prompts) as stage:
         cast.enrol(stage)
         logging.disable(logging.WARNING)  # the alarms are expected, and are counted
         try:

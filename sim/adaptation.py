@@ -45,9 +45,8 @@ def compare_adaptation(cast: Cast, verifier: Verifier, rounds: int = 1, seed: in
     summary = {}
     for name, adapt in (("fixed", False), ("adapted", True)):
         run, rng = _Run(), np.random.default_rng(seed)
-        with scratch_stage(
-            verifier, CallSettings(_SIX_DIGITS, adapt=adapt, refuse_replays=False), lockouts=False
-        ) as stage:
+        settings = CallSettings(_SIX_DIGITS, adapt=adapt, refuse_replays=False)
+        with scratch_stage(verifier, settings, lockouts=False, prompts=cast.prompts) as stage:
             for _ in range(rounds):
                 cast.enrol(stage)
                 for holder in cast.speakers:

@@ -32,13 +32,17 @@ _ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "g
 
 @contextmanager
 def scratch_stage(
-    verifier: Verifier, settings: CallSettings, lockouts: bool = True, rules: Rules | None = None
+    verifier: Verifier,
+    settings: CallSettings,
+    lockouts: bool = True,
+    rules: Rules | None = None,
+    prompts: Path | None = None,
 ) -> Iterator[Stage]:
     with (
         TemporaryDirectory(prefix="dopline-") as folder,
         Store.scratch(Path(folder), rules if lockouts else Rules(**NO_LOCKS)) as store,
     ):
-        yield Stage(verifier, store, settings, PromptSet.load())
+        yield Stage(verifier, store, settings, PromptSet.load(prompts))
 
 
 @lru_cache(maxsize=128)
@@ -52,6 +56,7 @@ class Cast:
     line: LineKind
     noises: Sequence[Samples] = ()
     echo: bool = False
+    prompts: Path | None = None  # in their language, if it is not English
 
     def account(self, speaker: Speaker) -> str:
         return str(_FIRST_ACCOUNT + self.speakers.index(speaker))

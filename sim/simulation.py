@@ -39,7 +39,8 @@ class Simulation:
     def run(self, verifier: Verifier, via: str = "memory", concurrent: int = 1) -> dict[str, Any]:
         transport = importlib.import_module(f"sim.{via}")
         remembers = not self._reuse
-        with scratch_stage(verifier, CallSettings(adapt=remembers, refuse_replays=remembers), remembers) as stage:
+        settings = CallSettings(adapt=remembers, refuse_replays=remembers)
+        with scratch_stage(verifier, settings, remembers, prompts=self._cast.prompts) as stage:
             self._cast.enrol(stage)
             traffic = transport.run_calls(stage, self._callers(), concurrent)
         self._collect(everything=True)

@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="compare adaptation on and off",
     )
     add("--scenario", choices=["all", *SCENARIO_NAMES], help="attack the scratch server, and count what is stopped")
+    add("--prompts", type=Path, metavar="DIR", help="a prompts folder (default: the bundled English)")
     add_model(parser)
     add_system(parser)
     add_vosk(parser)
@@ -54,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--adaptation and --scenario run in memory only; leave out --via")
     if args.noise and not LINES[args.line].signal_to_noise:
         raise InputError(f"the {args.line} line has no noise; choose another --line, or leave out --noise")
-    cast = Cast(read_speakers(args.words), LINES[args.line], read_noises(args.noise) if args.noise else (), args.echo)
+    noises = read_noises(args.noise) if args.noise else ()
+    cast = Cast(read_speakers(args.words), LINES[args.line], noises, args.echo, args.prompts)
     verifier = chosen_verifier(args)
     with threadpool_limits(1):
         if args.scenario:

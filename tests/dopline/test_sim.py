@@ -1,8 +1,10 @@
 import json
+import shutil
 
 import pytest
 
 from dopline.cli import main
+from prompts.catalogue import BUNDLED
 from sim.lines import LINES
 from sim.names import LINE_NAMES
 from sim.speakers import SYNTHETIC_WORDS
@@ -48,6 +50,13 @@ def test_a_bad_option_is_named(capsys, option):
 def test_a_noise_folder_must_hold_audio(capsys, tmp_path):
     assert main([*SIM, "--line", "noisy", "--noise", str(tmp_path)]) == 2
     assert "holds no WAV or FLAC" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mode", [["--calls", "1"], ["--adaptation"], ["--scenario", "fishing"]])
+def test_the_named_prompts_are_the_ones_used(capsys, tmp_path, mode):
+    shutil.copytree(BUNDLED, tmp_path / "prompts", ignore=shutil.ignore_patterns("7.wav"))
+    assert main([*SIM, *mode, "--prompts", str(tmp_path / "prompts")]) == 2
+    assert "7.wav" in capsys.readouterr().err
 
 
 def test_every_line_is_offered():
