@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from random import Random
 
 import numpy as np
@@ -20,12 +21,12 @@ from sim.lines import LINES
 from sim.memory import run_calls
 from sim.speakers import Repertoire, Speaker, lookalikes
 from sim.transport import Stage
-from verifier.answer import Take
+from verifier.answer import DIGITS, Take
 from verifier.engine import Verifier
 
 Findings = dict[str, list[bool]]
 _PARALLEL_CALLS = 8
-_MARKED, _LATER = 3, 8  # calls by each speaker
+_SPLICED_CALLS, _MARKED, _LATER = 3, 3, 8  # calls by each speaker
 _FATES = {"flagged": False, "refused despite an accept": True}
 _DIALLER_RULES = Rules(failures_per_hour=10)
 
@@ -37,19 +38,24 @@ class Attacks:
         self._cast, self._stage, self._rng = cast, stage, np.random.default_rng(seed)
 
     def splicing(self) -> Findings:
-        fresh, from_enrolment, from_call = [], [], []
+        fresh, from_enrolment = [], []
+        from_clean_call: list[Outcome] = []
+        from_call: list[Outcome] = []
         for seed, holder in enumerate(self._cast.speakers):
-            once_each = list({take.digits: take for take in holder.test}.values())
-            # The attacker has recorded as many of the holder's calls as it took to get the digits now asked for.
-            first, replay = (
-                replace(self._caller(holder, holder, once_each), digit_source=Random(seed)) for _ in range(2)
-            )
-            fresh.append(self._ring(replace(first, line=LINES["clean"].draw(self._rng))))
-            from_call.append(self._ring(replay))
+            by_digit = ([take for take in holder.test if take.digits == digit] for digit in DIGITS)
+            for number, once_each in enumerate(islice(zip(*by_digit, strict=False), _SPLICED_CALLS)):
+                # The attacker has recorded as many of the holder's calls as it took to get the digits now asked for.
+                first, replay = (
+                    replace(self._caller(holder, holder, once_each), digit_source=Random(f"{seed} {number}"))
+                    for _ in range(2)
+                )
+                fresh.append(self._ring(first if number else replace(first, line=LINES["clean"].draw(self._rng))))
+                (from_call if number else from_clean_call).append(self._ring(replay))
             from_enrolment.append(self._ring(self._caller(holder, holder, holder.enrol)))
         return {
             "spliced from the enrolment, refused as replays": _are(Reason.REPLAYED, from_enrolment),
-            "spliced from a call, refused as replays": _are(Reason.REPLAYED, from_call),
+            "spliced from a call, refused as replays": _are(Reason.REPLAYED, from_clean_call),
+            "spliced from a call that came by such a line too, refused as replays": _are(Reason.REPLAYED, from_call),
             "fresh calls, refused as replays": _are(Reason.REPLAYED, fresh),
         }
 

@@ -22,8 +22,9 @@ def five_people(corpus):
 
 
 def test_spliced_digits_are_refused_after_another_line_and_fresh_ones_are_not(counts, five_people):
-    from_enrolment, from_call, fresh = counts("splicing", five_people, "mobile").values()
-    assert from_enrolment + from_call >= 9
+    from_enrolment, from_clean_call, from_call, fresh = counts("splicing", five_people, "mobile").values()
+    assert from_enrolment + from_clean_call >= 9
+    assert from_call >= 8
     assert fresh == 0
 
 

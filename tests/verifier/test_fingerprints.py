@@ -2,10 +2,13 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+import soxr
+from scipy import ndimage
 
 from sim.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
 from verifier.fingerprints import REUSED, Speckle, fingerprints, reuse_score, speckles
+from verifier.sign_matching import best_agreement, local_mean, weight_planes
 from verifier.tables import read_table
 
 
@@ -24,11 +27,33 @@ def test_a_shift_and_a_gain_hide_nothing(takes):
     assert reuse_score(words(takes[:6]), b"") == 0
 
 
+def test_a_copy_that_runs_a_little_fast_is_still_known(takes):
+    faster = words(takes[:6], lambda samples: soxr.resample(samples, 8020, 8000))
+    assert reuse_score(faster, fingerprints(words(takes))) > 2 * REUSED
+
+
+@pytest.mark.parametrize("size", [(1, 3), (13, 1), (2, 3), (8, 3)])
+def test_local_means_are_scipy_s(size):
+    values = np.random.default_rng(0).normal(size=(13, 64)).astype(np.float32)
+    np.testing.assert_allclose(local_mean(values, *size), ndimage.uniform_filter(values, size), atol=1e-5)
+
+
+def test_counting_bits_gives_the_weighted_correlation():
+    rng = np.random.default_rng(0)
+    weights, signs = rng.integers(-7, 8, (9, 64)), rng.choice([-1, 1], (4, 3, 64))
+    planes, squares = weight_planes((weights / 7).astype(np.float32), np.ones((9, 64), np.float32))
+    known = np.packbits(signs > 0, axis=2).view(np.uint64)[..., 0].T.copy()
+    agreement, sizes = best_agreement(np.packbits(planes, axis=2).view(np.uint64), squares, known, 2)
+    shifts = [np.pad(weights, ((2, 2), (0, 0)))[middle : middle + 5 : 2] for middle in range(9)]
+    assert agreement.tolist() == [(signs * shift).sum(axis=(1, 2)).max() for shift in shifts]
+    np.testing.assert_allclose(sizes, [np.linalg.norm(shift) for shift in shifts], rtol=1e-5)
+
+
 def test_a_fingerprint_keeps_nothing_of_the_spectral_envelope(takes):
     """A filter that would make another vowel of the word leaves most signs as they were."""
     samples = takes[1].samples[800:2400]
     prints = [Speckle("1", each).fingerprint() for each in (samples, np.diff(samples, prepend=samples[:1]))]
-    plain, tilted = (np.unpackbits(np.frombuffer(each[1:], np.uint8)).reshape(10, -1) for each in prints)
+    plain, tilted = (np.unpackbits(np.frombuffer(each[1:], np.uint8)).reshape(5, -1) for each in prints)
     assert len(prints[0]) == 401
     assert (plain == tilted).mean() > 0.8
     assert all(abs(band.mean() - 0.5) < 0.1 for band in np.split(plain, 8, axis=1))
