@@ -12,6 +12,7 @@ from verifier.audio import SAMPLE_RATE, Samples
 from verifier.copies import without_pauses
 from verifier.derived import Arrays
 from verifier.errors import InputError, import_extra
+from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.system import System
 from verifier.vocabulary import STATES_PER_WORD
@@ -74,10 +75,10 @@ class WithEmbedding:
         self._embed = embed or Extractor(arrays["embedding_onnx"].tobytes())
         self.frame_scores = system.frame_scores
 
-    def observe(self, samples: Samples, states: Indices) -> Arrays:
+    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
         first_states = (states % STATES_PER_WORD == 0) & (np.diff(states, prepend=-1) != 0)
         return {
-            **self._system.observe(samples, states),
+            **self._system.observe(samples, states, power),
             "speech": without_pauses(samples, states)[0],
             "words": first_states.sum(),
         }

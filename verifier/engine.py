@@ -55,7 +55,7 @@ class Verifier:
         for prompt in prompts:
             answer = hearing.answer(self._digits(prompt))
             if (key := answer.states.tobytes()) not in observations:
-                observations[key] = self.model.system.observe(samples, answer.states)
+                observations[key] = self.model.system.observe(samples, answer.states, hearing.power)
             yield replace(answer, observation=observations[key])
 
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:

@@ -10,7 +10,7 @@ from scipy import ndimage
 from verifier.answer import FRAME, Answer, Check, Take, Word
 from verifier.audio import Decibels, Samples, Seconds
 from verifier.errors import InputError
-from verifier.features import FRAMING
+from verifier.features import FRAMING, Frames
 from verifier.hmm import Indices
 from verifier.quality import is_usable, measure_quality
 from verifier.recogniser import Hearing, Recogniser
@@ -77,6 +77,10 @@ class _AnyHearing:
         if not digits_worth(states := speech_states(self.samples)):
             raise InputError("it holds no speech")
         return states
+
+    @property
+    def power(self) -> Frames | None:
+        return self._as_digits.power
 
     @cached_property
     def _as_digits(self) -> Hearing:

@@ -33,6 +33,10 @@ _OTHER_PRIOR, _SILENCE_PRIOR = 2.0, 0.5
 
 
 class Hearing(Protocol):
+    @property
+    def power(self) -> Frames | None:
+        """Every frame's spectrum under FRAMING, if it is at hand, so that scoring need not compute it again."""
+
     def answer(self, prompt: str) -> Answer:
         """The audio as an answer to `prompt`. Unless it matches, the words are those that were really said."""
 
@@ -62,7 +66,10 @@ class BuiltInRecogniser:
 
     def state_scores(self, samples: Samples) -> Frames:
         """(frames, states)"""
-        scores = self.acoustic.log_posteriors(FRAMING.power(samples))
+        return self._scores(FRAMING.power(samples))
+
+    def _scores(self, power: Frames) -> Frames:
+        scores = self.acoustic.log_posteriors(power)
         scores[:, self.vocabulary.other_state] -= _OTHER_PRIOR
         scores[:, self.vocabulary.silence_state] -= _SILENCE_PRIOR
         return scores
@@ -70,13 +77,14 @@ class BuiltInRecogniser:
     def listen(self, samples: Samples) -> Hearing:
         if len(samples) < _SHORTEST_WORD * FRAMING.hop or not is_usable(samples):
             return _Unusable(samples)
-        scores = self.state_scores(samples)
-        return _Scored(self, samples, scores, self.loop.network.decode(scores))
+        scores = self._scores(power := FRAMING.power(samples))
+        return _Scored(self, samples, power, scores, self.loop.network.decode(scores))
 
 
 @dataclass(frozen=True, eq=False)
 class _Unusable:
     samples: Samples
+    power = None
 
     def answer(self, prompt: str) -> Answer:
         states = np.full(len(self.samples) // FRAMING.hop, -1, np.int32)
@@ -90,6 +98,7 @@ class _Unusable:
 class _Scored:
     recogniser: BuiltInRecogniser
     samples: Samples
+    power: Frames
     scores: Frames
     free: Alignment
 

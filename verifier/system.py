@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from verifier.audio import Samples
 from verifier.derived import Arrays
 from verifier.errors import InputError
+from verifier.features import Frames
 from verifier.hmm import Indices
 
 if TYPE_CHECKING:
@@ -31,8 +32,8 @@ NO_EVIDENCE = -3.0  # a mean log likelihood ratio that is sure to fail, for an a
 class System(Protocol):
     arrays: Arrays  # everything that training learnt
 
-    def observe(self, samples: Samples, states: Indices) -> Arrays:
-        """The features of one turn, as it arrives. `states` is the front end's segmentation."""
+    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
+        """The features of one turn, as it arrives. `states`, and `power` if given, are the front end's."""
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         """A voiceprint's arrays."""

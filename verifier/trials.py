@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -53,8 +53,8 @@ def score_trials(
     # Most of the work is codecs, transforms and the network, which run outside the interpreter's lock.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         voiceprints = dict(zip(enrolments, pool.map(partial(_enrol, verifier), enrolments.values()), strict=True))
-        each_recording = (_score_recording(verifier, voiceprints, own, point) for own in by_recording.values())
-        scored = {result.trial.line: result for results in pool.map(list, each_recording) for result in results}
+        each_recording = pool.map(partial(_score_recording, verifier, voiceprints, point), by_recording.values())
+        scored = {result.trial.line: result for results in each_recording for result in results}
     return [scored[row.line] for row in rows]
 
 
@@ -99,8 +99,8 @@ def _enrol(verifier: Verifier, rows: Sequence[Row]) -> Voiceprint:
 
 
 def _score_recording(
-    verifier: Verifier, voiceprints: Mapping[str, Voiceprint], rows: Sequence[Row], point: OperatingPoint
-) -> Iterator[ScoredTrial]:
+    verifier: Verifier, voiceprints: Mapping[str, Voiceprint], point: OperatingPoint, rows: Sequence[Row]
+) -> list[ScoredTrial]:
     by_prompt: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         by_prompt[_prompt(verifier, row)].append(row)
@@ -110,9 +110,10 @@ def _score_recording(
     except InputError as error:
         raise rows[0].error(str(error)) from error
     measured: dict[int, Evidence] = {}
+    results = []
     for answer, (prompt, prompted) in zip(answers, by_prompt.items(), strict=True):
         if answer.check is Check.NO_SPEECH:
-            yield from (ScoredTrial(row, None, "", "no-speech") for row in prompted)
+            results += [ScoredTrial(row, None, "", "no-speech") for row in prompted]
             continue
         if doubt := prompted[0].lost_zeros(answer.heard):
             log.warning("%s", doubt)
@@ -122,4 +123,5 @@ def _score_recording(
         scores = verifier.scores(claimed, [measured[id(answer.observation)]])[:, 0].tolist()
         for row, score in zip(prompted, scores, strict=True):
             decision = refusal(answer, not prompt) or verifier.decide(score, len(answer.words), point).value
-            yield ScoredTrial(row, score, answer.heard if prompt else "", decision)
+            results.append(ScoredTrial(row, score, answer.heard if prompt else "", decision))
+    return results

@@ -93,6 +93,7 @@ class VoskRecogniser:
 class _Heard:
     said: Answer
     built_in: Callable[[Samples], Hearing]
+    power = None
 
     def answer(self, prompt: str) -> Answer:
         if not (heard := self.said.heard):

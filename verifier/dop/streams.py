@@ -18,6 +18,7 @@ STATES = len(DIGITS) * STATES_PER_WORD
 _ORDER, CEPSTRA = 18, 20
 WIDTH = 2 * CEPSTRA + 2
 FIRST_DELTA = CEPSTRA + 2
+STREAMS = slice(FIRST_DELTA), slice(FIRST_DELTA, WIDTH)
 IN_STREAM = np.eye(2, dtype=np.float32)[(np.arange(WIDTH) >= FIRST_DELTA).astype(int)]  # (features, streams)
 
 _PITCH_FRAMING = Framing(window=320, fft_size=512, pre_emphasis=0)
@@ -31,14 +32,15 @@ def is_scored(states: Indices) -> NDArray[np.bool_]:
     return (states >= 0) & (states < STATES)
 
 
-def speech_features(samples: Samples, states: Indices) -> tuple[Frames, Indices]:
+def speech_features(samples: Samples, states: Indices, power: Frames | None = None) -> tuple[Frames, Indices]:
     """The frames within digits, (frames, WIDTH), and their states."""
     is_digit = is_scored(states)
     if not is_digit.any():
         return np.zeros((0, WIDTH), np.float32), states[:0]
     with_neighbours = np.correlate(is_digit, _NEIGHBOURS, "full")[2:-2].nonzero()[0]
+    power = FRAMING.power(samples, with_neighbours) if power is None else power[with_neighbours]
     # Fitting the root of the spectrum spends fewer poles on the strongest peaks, which noise and handsets move.
-    cepstra = lpc_cepstra(np.sqrt(FRAMING.power(samples, with_neighbours)), _ORDER, CEPSTRA)
+    cepstra = lpc_cepstra(np.sqrt(power), _ORDER, CEPSTRA)
     kept = is_digit[with_neighbours]
     pitch = _pitch(_PITCH_FRAMING.power(samples, with_neighbours[kept]))
     return np.concatenate([cepstra[kept], pitch, deltas(cepstra)[kept]], axis=1), states[is_digit]

@@ -11,7 +11,8 @@ from verifier.derived import Arrays
 from verifier.dop.background import RELEVANCE, Floats, Mixtures, Statistics
 from verifier.dop.cohort import Cohort
 from verifier.dop.lines import Lines
-from verifier.dop.streams import IN_STREAM, WIDTH, is_scored, speech_features
+from verifier.dop.streams import IN_STREAM, STREAMS, WIDTH, is_scored, speech_features
+from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.quality import measure_quality
 
@@ -38,8 +39,8 @@ class Dop:
         self._lines = Lines(arrays["eigenchannels"].astype(np.float32), self.mixtures)
         self._cohort = Cohort(arrays["cohort"])
 
-    def observe(self, samples: Samples, states: Indices) -> Arrays:
-        frames, scored_states = speech_features(samples, states)
+    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
+        frames, scored_states = speech_features(samples, states, power)
         quiet = np.interp(measure_quality(samples, states >= 0).signal_to_noise, _QUIET_LINES, _COST_OF_QUIET)
         return {
             "frames": frames,
@@ -88,8 +89,7 @@ class Dop:
         voices = list(map(_voice, voiceprints))
         counts, offsets = np.array([voice.counts for voice in voices]), np.array([voice.offsets() for voice in voices])
         sums = np.array([weighted_sums(each) for each in attempts])
-        by_stream = (sums[:, None] * IN_STREAM.T[:, None]).reshape(2 * len(attempts), -1)
-        gains = (offsets.reshape(len(voices), -1) @ by_stream.T).reshape(len(voices), -1, 2)
+        gains = np.stack([_flat(offsets[..., stream]) @ _flat(sums[..., stream]).T for stream in STREAMS], axis=2)
         sizes = np.square(offsets) @ IN_STREAM
         distances = (counts[:, None] @ sizes).sum(axis=2) / (WIDTH * counts.sum(axis=1, keepdims=True) + _TINY)
         scores = fused(gains, np.array([each["damped_counts"] for each in attempts]) @ sizes)
@@ -122,6 +122,10 @@ def fused(gains: Floats, sizes: Floats) -> Floats:
 def _joined(observations: Sequence[Arrays]) -> tuple[Floats, Indices]:
     frames, states = (np.concatenate([each[name] for each in observations]) for name in ("frames", "states"))
     return frames, states
+
+
+def _flat(each: Floats) -> Floats:
+    return each.reshape(len(each), -1)
 
 
 def _cost(distance: Floats) -> Floats:

@@ -44,7 +44,7 @@ class Hasas:
         )
         self._scorer = Scorer(self.settings, self._impostor, independent)
 
-    def observe(self, samples: Samples, states: Indices) -> Arrays:
+    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
         return {**word_features(samples, states), "word_frames": np.flatnonzero(states >= 0)}
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:

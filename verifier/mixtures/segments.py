@@ -13,9 +13,10 @@ CEPSTRA, _MEL_BANDS = 14, 26
 _MEAN_REMOVED = 0.5  # the cepstral mean is partly the line's, and partly the voice's
 
 
-def speech_frames(samples: Samples, states: Indices) -> Arrays:
+def speech_frames(samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
     """The `features` of each frame whose state is not -1, and its place in `word_frames`."""
-    cepstra, chosen = mel_cepstra(FRAMING.power(samples), _MEL_BANDS, CEPSTRA), np.flatnonzero(states >= 0)
+    power = FRAMING.power(samples) if power is None else power
+    cepstra, chosen = mel_cepstra(power, _MEL_BANDS, CEPSTRA), np.flatnonzero(states >= 0)
     features = np.hstack([cepstra, deltas(cepstra) if len(cepstra) else cepstra])
     return {"features": features[chosen], "word_frames": chosen}
 

@@ -46,8 +46,8 @@ class Mixtures:
         }
         self._length = self.worlds[min(self.worlds)].length
 
-    def observe(self, samples: Samples, states: Indices) -> Arrays:
-        return speech_frames(samples, states)
+    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
+        return speech_frames(samples, states, power)
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         copies = self.enrolment_frames(takes)
