@@ -32,7 +32,7 @@ def test_json_has_the_documented_keys(capsys):
     [
         (["--calls", "2"], "1 of 1 verified"),
         (["--adaptation"], "moved by impostors: 0"),
-        (["--scenario", "fishing"], "2 of 2   accounts locked"),
+        (["--scenario", "fishing"], "2 of 2    accounts locked"),
     ],
 )
 def test_the_summary_is_readable(capsys, options, expected):
