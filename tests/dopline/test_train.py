@@ -65,7 +65,8 @@ def error_rate(model, trials, folder):
 def test_a_whole_model_is_trained_from_transcripts_alone(callers, trials, tmp_path, capsys):
     pytest.importorskip("torch", reason="needs the train extra")
     assert main(["train", callers(6), "-o", str(tmp_path / "model"), "--steps", "250"]) == 0
-    assert "other line" in capsys.readouterr().out
+    report = capsys.readouterr().out
+    assert "other line" in report and "right digit" in report
     assert main(["train", callers(6), "-o", str(tmp_path / "model"), "--recogniser", "shipped"]) == 2
     assert "holds another recogniser" in capsys.readouterr().err
     assert error_rate(tmp_path / "model", trials, tmp_path) < 0.15
@@ -88,6 +89,12 @@ def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path, 
 def test_what_cannot_work_is_refused_before_training(callers, tmp_path, capsys, options, message):
     assert main(["train", callers(3), "-o", str(tmp_path / "model"), *options]) == 2
     assert message in capsys.readouterr().err and not (tmp_path / "model").exists()
+
+
+def test_another_network_in_the_folder_is_not_taken_for_a_recogniser(callers, tmp_path, capsys):
+    (tmp_path / "campplus.onnx").touch()
+    assert main(["train", callers(3), "-o", str(tmp_path), "--recogniser", "shipped"]) == 2
+    assert "too little speech" in capsys.readouterr().err
 
 
 def test_the_accuracy_benchmark_gives_a_peer_the_same_trials(callers, tmp_path, capsys):
