@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass, field
 
 from ivr.results import Reason
-from ivr.screening import watched_call
 from ivr.store import NotFound, Policy, Standing, Store, Voice
+from ivr.watching import watched_call
 from verifier.answer import Answer, Take
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence

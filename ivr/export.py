@@ -48,12 +48,16 @@ def export_account(store: Store, name: str) -> bytes:
     files = {"account.json": json.dumps(description, indent=1, default=datetime.isoformat).encode()}
     speech = dict(zip(("enrolment", "adaptation"), store.voices.speech(name), strict=True))
     speech["held-enrolment"] = held[1] if held else []
-    for number, call in enumerate(store.calls.of(name, None), 1):
-        speech[f"calls/{number}"] = store.calls.audio(call.call_id)
-        files[f"calls/{number}/evidence.safetensors"] = call.evidence.to_bytes() if call.evidence else b""
+    for number, call_id in enumerate((call["call_id"] for call in description["calls"]), 1):
+        speech[f"calls/{number}"] = store.calls.audio(call_id)
+        for evidence in store.samples.evidence([call_id]).values():
+            files[f"calls/{number}/evidence.safetensors"] = evidence.to_bytes()
+    files |= {f"watchlist/{n}.safetensors": data for n, data in enumerate(store.watchlist.evidence_of(name), 1)}
+    files["fingerprints.bin"] = store.calls.fingerprints(name)
     for folder, takes in speech.items():
         files |= {f"{folder}/{n:02}-{take.digits[:20]}.wav": as_wav([take]) for n, take in enumerate(takes, 1)}
-    files["voiceprint.safetensors"] = store.voices.stored_voiceprint(name)
+    for voiceprint in store.samples.voiceprints([description["id"]]).values():
+        files["voiceprint.safetensors"] = voiceprint.to_bytes()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, data in files.items():

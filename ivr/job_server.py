@@ -17,6 +17,7 @@ from ivr.link import Child, Link, spawn
 from ivr.logs import logging_as
 from ivr.setup import open_store
 from ivr.telephony.job_pool import JobEnd, JobPool
+from ivr.watching import load_watchlist
 from verifier.audio import Seconds
 from verifier.errors import InputError
 
@@ -44,7 +45,8 @@ async def main(link: Link) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends with its link, after the calls have finished
     try:
         with logging_as(orders.log_format), open_store(config, actor="server") as store:
-            await run_jobs(JobRunner(config.verifier.load(), store), link)
+            load_watchlist(verifier := config.verifier.load(), store)
+            await run_jobs(JobRunner(verifier, store), link)
     except (InputError, OSError) as error:
         link.send(str(error))
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from ivr.actions import Play, Question
 from ivr.results import Outcome, Purpose, Reason, Result
-from ivr.screening import watched_call
 from ivr.settings import CallSettings
 from ivr.store import Rules
 from ivr.store.watchlist import FRAUD, GENUINE
+from ivr.watching import watched_call
 from sim.caller import Caller
 from sim.cast import Cast, scratch_stage
 from sim.lines import LINES

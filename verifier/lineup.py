@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ _EIGENVOICES = 64
 # Of the shared digits' agreement, both attempts' handicaps, the eigenvoices' cosine, and 1. They are from a logistic
 # regression on pairs of calls by `train`'s telephone callers of one sex, under models that had not heard them.
 _WEIGHTS = np.array([1.87, -8.81, 14.63, -3.96])
+
+_Member = tuple[Floats, NDArray[np.int8], Floats]
+_MEMBERS: WeakKeyDictionary[Evidence, _Member] = WeakKeyDictionary()  # so that adding one to a long line-up is quick
 
 
 class Lineup(Protocol):
@@ -50,9 +54,8 @@ class DopLineup:
 
     def __init__(self, model: Model, attempts: Sequence[Evidence]) -> None:
         self._eigenvoices = _eigenvoices(model)
-        shares, steps, places = zip(*map(self._describe, attempts), strict=True)
-        self._shares, self._places = np.array(shares), np.array(places)
-        self._steps = Cohort(np.array([quantised(each) if each.any() else each for each in steps], np.int8))
+        shares, steps, places = zip(*map(self._remembered, attempts), strict=True)
+        self._shares, self._steps, self._places = np.array(shares), Cohort(np.array(steps)), np.array(places)
         self._handicaps = np.array([each.arrays["handicap"] for each in attempts])
 
     def scores(self, attempt: Evidence) -> NDArray[np.float64]:
@@ -60,6 +63,12 @@ class DopLineup:
         handicaps = (self._handicaps + attempt.arrays["handicap"]) * np.sqrt(self._shares @ shares)
         agreement = fused(*self._steps.compare(shares, steps))
         return np.asarray(_WEIGHTS @ np.broadcast_arrays(agreement, handicaps, self._places @ place, 1))
+
+    def _remembered(self, attempt: Evidence) -> _Member:
+        if attempt not in _MEMBERS:
+            shares, steps, place = self._describe(attempt)
+            _MEMBERS[attempt] = shares, quantised(steps) if steps.any() else steps.astype(np.int8), place
+        return _MEMBERS[attempt]
 
     def _describe(self, attempt: Evidence) -> tuple[Floats, Floats, Floats]:
         """Each Gaussian's weight and its step from the impostors' mean, and the voice's direction among eigenvoices."""

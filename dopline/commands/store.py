@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _backup(config: Config, args: argparse.Namespace) -> Report:
     from ivr.setup import open_store
-    from ivr.store.maintenance import back_up
+    from ivr.store.backups import back_up
 
     with open_store(config) as store:
         back_up(store, args.file)
@@ -38,8 +38,8 @@ def _backup(config: Config, args: argparse.Namespace) -> Report:
 
 def _restore(config: Config, args: argparse.Namespace) -> Report:
     from ivr.setup import operator_name
+    from ivr.store.backups import restore
     from ivr.store.keys import Key
-    from ivr.store.maintenance import restore
 
     restore(args.file, config.store.address, Key.read(config.store.key_file), operator_name())
     return {"restored": True}, f"Restored {args.file}. Erase again any account that was erased since it was made."
@@ -47,7 +47,7 @@ def _restore(config: Config, args: argparse.Namespace) -> Report:
 
 def _rotate_key(config: Config, args: argparse.Namespace) -> Report:
     from ivr.setup import operator_name
-    from ivr.store.maintenance import rotate_key
+    from ivr.store.rotation import rotate_key
 
     key_file = config.store.key_file
     old = rotate_key(config.store.address, key_file, operator_name())

@@ -9,9 +9,9 @@ from ivr.store.browse import CallFilter, Overview, Page
 from ivr.store.calls import CallRecord, Traces
 from ivr.store.codes import Code, CodeSpent
 from ivr.store.consent import Consent
-from ivr.store.database import check_account_name
 from ivr.store.errors import Conflict, NotFound, StoreError
 from ivr.store.logins import Login, LoginRefused
+from ivr.store.owner import check_account_name
 from ivr.store.policies import DEFAULT_POLICY, Policy, PolicyChange
 from ivr.store.rules import Rules
 from ivr.store.store import Store

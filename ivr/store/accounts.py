@@ -8,9 +8,11 @@ from typing import Any
 from sqlalchemy import Connection, delete, select
 
 from ivr.store.attempts import Standing, standing_of
-from ivr.store.database import Database, Owner, as_datetime_or_none
+from ivr.store.database import Database
 from ivr.store.errors import StoreError
+from ivr.store.owner import Owner
 from ivr.store.schema import accounts, codes
+from ivr.store.times import as_datetime_or_none
 
 _MOST_NAMED = 1000  # in one query
 

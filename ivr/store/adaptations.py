@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
-from ivr.store.database import Owner
+from ivr.store.owner import Owner
 from ivr.store.parts import read_part
 from ivr.store.schema import adaptations
 from ivr.store.takes import pack_takes, unpack_takes

@@ -4,7 +4,8 @@ from enum import StrEnum
 
 from sqlalchemy import bindparam, update
 
-from ivr.store.database import Database, Owner
+from ivr.store.database import Database
+from ivr.store.owner import Owner
 from ivr.store.rules import DAY
 from ivr.store.schema import accounts
 from ivr.store.voices import Voice

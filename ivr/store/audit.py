@@ -5,8 +5,9 @@ from datetime import datetime
 
 from sqlalchemy import RowMapping, select
 
-from ivr.store.database import Database, as_datetime
+from ivr.store.database import Database
 from ivr.store.schema import audit
+from ivr.store.times import as_datetime
 
 
 @dataclass(frozen=True)

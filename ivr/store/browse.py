@@ -13,7 +13,8 @@ from ivr.store.accounts import Account, Accounts
 from ivr.store.attempts import Standing
 from ivr.store.audit import AuditEntry, as_entry
 from ivr.store.calls import WITHOUT_BULK, CallRecord, is_kept, open_record
-from ivr.store.database import Database, check_account_name
+from ivr.store.database import Database
+from ivr.store.owner import check_account_name
 from ivr.store.schema import accounts, audit, calls, held_enrolments, watchlist
 from verifier.errors import InputError
 

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, insert, select
 
-from ivr.store.database import Database, Owner, as_datetime
+from ivr.store.database import Database
 from ivr.store.errors import NotFound
 from ivr.store.guesses import Guesses
+from ivr.store.owner import Owner
 from ivr.store.parts import read_part
 from ivr.store.rules import CALL_DAYS, DAY
 from ivr.store.schema import call_audio, calls
 from ivr.store.takes import pack_takes, unpack_takes
+from ivr.store.times import as_datetime
 from verifier.answer import Take
 from verifier.derived import Evidence
 

@@ -9,9 +9,10 @@ from typing import Any
 from sqlalchemy import delete, insert, select
 
 from ivr.results import Purpose
-from ivr.store.database import Database, as_datetime
+from ivr.store.database import Database
 from ivr.store.errors import NotFound
 from ivr.store.schema import challenges
+from ivr.store.times import as_datetime
 from verifier.audio import Seconds
 
 

@@ -1,22 +1,18 @@
-"""Opening the database, and bringing its tables up to date."""
+"""Connecting to SQLite or PostgreSQL, with the settings that keep data safe."""
 
 import os
 import sqlite3
-import threading
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from ivr.store.errors import StoreError
-from ivr.store.schema import REVISION
 
 BUSY_TIMEOUT = 10
 # A database that has gone away, or a server that died holding a row, must not hold a job for longer than its call.
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
 _CONNECTIONS = 8  # kept open: one for each thread that runs jobs
-_MIGRATION_LOCK = 0x646F706C  # any number that all servers agree on
-_MIGRATING = threading.Lock()  # Alembic keeps its context in globals.
 
 
 def sqlite_url(path: Path) -> URL:
@@ -76,24 +72,3 @@ def _begin_sqlite(connection: Connection) -> None:
         connection.info["synced"] = synced
     # A reader that later writes fails at once instead of waiting its turn, so writers say so at the start.
     connection.exec_driver_sql("BEGIN IMMEDIATE")
-
-
-def migrate(connection: Connection, create: bool) -> None:
-    if connection.dialect.name == "postgresql":
-        connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
-    if inspect(connection).has_table("alembic_version"):
-        found = connection.scalar(text("SELECT version_num FROM alembic_version")) or ""
-        if found == REVISION:
-            return
-        if found > REVISION:
-            raise StoreError(f"the store has format {found}, from a later release; this one reads up to {REVISION}")
-    elif not create:
-        raise StoreError("the database holds no store. Restore it, or run `dopline init` for a new one")
-    # Alembic takes longer to import than most commands take to run.
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "ivr.store:migrations")
-    with _MIGRATING:
-        command.upgrade(config, REVISION)

@@ -1,65 +1,25 @@
-"""What the parts of the store share: transactions, the accounts' keys and the audit trail."""
+"""What the parts of the store share: finding an account and its key, and writing to the audit trail."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import URL, Connection, bindparam, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from ivr.store.connection import migrate
 from ivr.store.errors import NotFound, StoreError
 from ivr.store.keys import Key
+from ivr.store.owner import Owner, check_account_name
 from ivr.store.rules import Rules
 from ivr.store.schema import accounts, audit, store_keys
 from ivr.store.transactions import Transactions
-from verifier.errors import InputError
+from ivr.store.upgrade import migrate
 
-LONGEST_NAME = 128
 _BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
 _BY_NAME_LOCKED = _BY_NAME.with_for_update(key_share=True)
 _AUDIT = insert(audit)
 _LOOKUP_KEY = select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup")
-
-
-def check_account_name(name: str) -> str:
-    """Names are compared exactly, as text: "007" is not "7"."""
-    if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()):
-        raise InputError(f"an account's name is text of 1 to {LONGEST_NAME} printable characters, not padded by spaces")
-    return name
-
-
-def as_datetime(timestamp: float) -> datetime:
-    return datetime.fromtimestamp(timestamp, UTC)
-
-
-def as_datetime_or_none(timestamp: float | None) -> datetime | None:
-    return None if timestamp is None else as_datetime(timestamp)
-
-
-@dataclass(frozen=True)
-class Owner:
-    """An account's row, with its key unwrapped."""
-
-    row: Mapping[Any, Any]
-    key: Key
-
-    @property
-    def id(self) -> str:
-        return str(self.row["id"])
-
-    @property
-    def name(self) -> str:
-        return self.open(self.row["sealed_name"], "name").decode()
-
-    def seal(self, data: bytes, purpose: str, *context: str) -> bytes:
-        return self.key.seal(data, purpose, self.id, *context)
-
-    def open(self, sealed: bytes, purpose: str, *context: str) -> bytes:
-        return self.key.open(sealed, purpose, self.id, *context)
 
 
 class Database(Transactions):
@@ -85,6 +45,14 @@ class Database(Transactions):
                 raise StoreError(f"{self.location}: holds accounts, but its table of keys is empty; restore a backup")
             wrapped = self._key.wrap(Key(), "store key", "lookup")
             connection.execute(insert(store_keys).values(name="lookup", wrapped_key=wrapped))
+        return self._unwrap_lookup_key(wrapped)
+
+    def ping(self) -> None:
+        """StoreError unless the database answers, and this process's key still opens it."""
+        with self.reading() as connection:
+            self._unwrap_lookup_key(connection.scalar(_LOOKUP_KEY) or b"")
+
+    def _unwrap_lookup_key(self, wrapped: bytes) -> Key:
         try:
             return self._key.unwrap(wrapped, "store key", "lookup")
         except StoreError:

@@ -32,10 +32,6 @@ class Guesses:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def in_last_hour(self) -> int:
-        with self._database.reading() as connection:
-            return self._total(connection, _EVERYONE)
-
     def wait(self, caller_id: str = "") -> Seconds:
         """How long a new call is held before it may guess. It depends on no account, so it gives none away."""
         limit = self._database.rules.failures_per_hour

@@ -8,12 +8,14 @@ from sqlalchemy import Connection, RowMapping, delete, insert, select
 
 from ivr.store.codes import spend_code
 from ivr.store.consent import Consent
-from ivr.store.database import Database, Owner, as_datetime
+from ivr.store.database import Database
+from ivr.store.errors import NotFound
+from ivr.store.owner import Owner
 from ivr.store.schema import held_enrolments as held
 from ivr.store.takes import pack_takes, unpack_takes
+from ivr.store.times import as_datetime
 from ivr.store.voices import NewVoice, Voices
 from verifier.answer import Take
-from verifier.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class HeldEnrolments:
 
     def require(self, account: str) -> tuple[HeldEnrolment, list[Take]]:
         if (found := self.get(account)) is None:
-            raise InputError(f"account {account!r} has no enrolment waiting")
+            raise NotFound(f"account {account!r} has no enrolment waiting")
         return found
 
     def approve(self, account: str, held_id: str, voice: NewVoice) -> None:
@@ -82,7 +84,7 @@ class HeldEnrolments:
         owner = self._database.require(connection, account, lock=True)
         found = connection.scalar(delete(held).where(held.c.account_id == owner.id).returning(held.c.id))
         if found != held_id:
-            raise InputError(f"account {account!r} has no enrolment {held_id!r} waiting")
+            raise NotFound(f"account {account!r} has no enrolment {held_id!r} waiting")
         return owner
 
 

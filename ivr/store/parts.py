@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from ivr.store.database import Owner
+from ivr.store.owner import Owner
 from ivr.store.schema import accounts, voice_parts
 
 _OWN = voice_parts.c.account_id == bindparam("of")

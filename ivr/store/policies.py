@@ -8,9 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
-from ivr.store.database import Database, as_datetime
+from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import accounts, policies, policy_changes
+from ivr.store.times import as_datetime
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 

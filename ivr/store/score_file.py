@@ -5,8 +5,9 @@ from datetime import datetime
 import safetensors.numpy
 from sqlalchemy import delete, insert, select
 
-from ivr.store.database import Database, as_datetime_or_none
+from ivr.store.database import Database
 from ivr.store.schema import score_file
+from ivr.store.times import as_datetime_or_none
 from verifier.derived import Arrays
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import URL, select
+from sqlalchemy import URL
 
 from ivr.store.accounts import Accounts
 from ivr.store.attempts import Attempts
@@ -24,7 +24,6 @@ from ivr.store.logins import Logins
 from ivr.store.policies import Policies
 from ivr.store.rules import Rules
 from ivr.store.samples import Samples
-from ivr.store.schema import store_keys
 from ivr.store.score_file import ScoreFile
 from ivr.store.tokens import Tokens
 from ivr.store.users import Users
@@ -78,17 +77,13 @@ class Store:
         self.users = Users(database)
         self.logins = Logins(database, self.users)
         self.tokens = Tokens(database)
+        self.ping = database.ping
         self.purge = Expiry(database).purge
 
     @classmethod
     def scratch(cls, folder: Path, rules: Rules | None = None) -> Self:
         """A store whose key is never written down, for simulations."""
         return cls(sqlite_url(folder / "scratch.db"), Key(), rules)
-
-    def ping(self) -> None:
-        """StoreError unless the database answers."""
-        with self.database.reading() as connection:
-            connection.execute(select(store_keys.c.name))
 
     def close(self) -> None:
         self.database.engine.dispose()

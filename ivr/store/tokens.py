@@ -7,9 +7,10 @@ from typing import Any
 
 from sqlalchemy import Row, delete, insert, select, update
 
-from ivr.store.database import Database, as_datetime, as_datetime_or_none
+from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import tokens
+from ivr.store.times import as_datetime, as_datetime_or_none
 from ivr.store.users import NAME, Role, check_name
 from verifier.audio import Seconds
 from verifier.errors import InputError

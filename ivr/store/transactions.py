@@ -19,14 +19,14 @@ _OPERATORS_LOCK = 0x646F706D  # any number that all servers agree on
 class Transactions:
     def __init__(self, url: URL) -> None:
         self.engine = connect(url)
-        self._is_sqlite = url.get_backend_name() == "sqlite"
-        self.location = str(url.database) if self._is_sqlite else self.engine.url.render_as_string(hide_password=True)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.location = str(url.database) if self.is_sqlite else self.engine.url.render_as_string(hide_password=True)
         self._writers: deque[object] = deque()
         self._writer_left = threading.Condition()
 
     def reading(self) -> AbstractContextManager[Connection]:
         """Sees the store as it was at one moment."""
-        if self._is_sqlite:
+        if self.is_sqlite:
             return self._transaction(read_only=True)
         return self._transaction(isolation_level="REPEATABLE READ")
 
@@ -40,13 +40,13 @@ class Transactions:
     def writing_alone(self) -> Iterator[Connection]:
         """For operators' changes that span rows: one at a time, over all servers. SQLite has one writer anyway."""
         with self.writing() as connection:
-            if not self._is_sqlite:
+            if not self.is_sqlite:
                 connection.execute(select(func.pg_advisory_xact_lock(_OPERATORS_LOCK)))
             yield connection
 
     def empty_journal(self) -> bool:
         """Drop the copies of deleted rows that SQLite's journal still holds. False if a reader is in the way."""
-        if not self._is_sqlite:
+        if not self.is_sqlite:
             return True
         with self._turn_to_write(), self._connection(read_only=True) as connection:
             try:
@@ -74,7 +74,7 @@ class Transactions:
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
         """First come, first served. SQLite's own waiters poll, with ever longer sleeps, and newcomers pass them."""
-        if not self._is_sqlite:
+        if not self.is_sqlite:
             yield
             return
         self._writers.append(ticket := object())

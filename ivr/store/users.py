@@ -14,9 +14,10 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from ivr.store.database import Database, as_datetime, as_datetime_or_none
+from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import login_failures, logins, users
+from ivr.store.times import as_datetime, as_datetime_or_none
 from verifier.errors import InputError
 
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 1024

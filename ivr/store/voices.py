@@ -12,8 +12,9 @@ from sqlalchemy import Connection, delete, select, update
 from ivr.store.adaptations import FORMER_PART, add_rows, drop_adaptations, next_rows, read_adaptations
 from ivr.store.codes import spend_code
 from ivr.store.consent import Consent
-from ivr.store.database import Database, Owner
+from ivr.store.database import Database
 from ivr.store.errors import StoreError
+from ivr.store.owner import Owner
 from ivr.store.parts import read_part, replace_parts
 from ivr.store.schema import accounts, held_enrolments
 from ivr.store.takes import pack_takes, unpack_takes
@@ -136,11 +137,6 @@ class Voices:
         with self._database.reading() as connection:
             owner = self._database.require(connection, account)
             return _read_speech(connection, owner) if owner.row["enrolment_id"] else ([], [])
-
-    def stored_voiceprint(self, account: str) -> bytes:
-        """Empty if there is none."""
-        with self._database.reading() as connection:
-            return read_part(connection, self._database.require(connection, account), "voiceprint")
 
     def consent(self, account: str) -> Consent | None:
         with self._database.reading() as connection:

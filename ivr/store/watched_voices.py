@@ -12,9 +12,11 @@ from sqlalchemy import func, select, update
 
 from ivr.store.calls import read_audio
 from ivr.store.database import Database
+from ivr.store.errors import Unavailable
 from ivr.store.schema import watchlist
 from verifier.decision import FEWEST_DIGITS
 from verifier.derived import Evidence
+from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from verifier.engine import Verifier
@@ -49,19 +51,29 @@ class WatchedVoices:
         with self._database.reading() as connection:
             listed = connection.scalar(_LISTED) or ""
         with self._opening:
-            last = self._last if self._last and self._last.verifier is verifier else None
+            last = self._last if self._last and self._last.verifier.model_id == verifier.model_id else None
             if last is None or last.listed != listed:
                 known = last.evidence if last else {}
-                entries = {each: known.get(each) or self._open(each, verifier) for each in listed.splitlines()}
+                entries = {each: known.get(each) or self._try_to_open(each, verifier) for each in listed.splitlines()}
                 last = self._last = Watching(verifier, listed, {each: one for each, one in entries.items() if one})
                 if inactive := len(entries) - len(last.evidence):
                     log.warning(
-                        "%d of the watchlist's %d voices are not watched for, since another model measured them and "
-                        "their audio is not kept; see `dopline watchlist list`",
+                        "%d of the watchlist's %d voices are not watched for, since they are damaged or from another "
+                        "model; see `dopline watchlist list`",
                         inactive,
                         len(entries),
                     )
             return last
+
+    def _try_to_open(self, call_id: str, verifier: Verifier) -> Evidence | None:
+        """One bad entry must not fail every call."""
+        try:
+            return self._open(call_id, verifier)
+        except Unavailable:
+            raise
+        except InputError as error:
+            log.error("the voice of call %s cannot be watched for: %s", call_id, error)
+            return None
 
     def _open(self, call_id: str, verifier: Verifier) -> Evidence | None:
         """An entry from another model is measured again, if its call's audio is still kept."""

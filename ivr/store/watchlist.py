@@ -6,9 +6,10 @@ from datetime import datetime
 from sqlalchemy import delete, exists, func, insert, select, update
 
 from ivr.store.calls import Calls, audio_is_kept
-from ivr.store.database import Database, as_datetime
+from ivr.store.database import Database
 from ivr.store.errors import NotFound
 from ivr.store.schema import call_audio, calls, watchlist
+from ivr.store.times import as_datetime
 from verifier.decision import FEWEST_DIGITS
 from verifier.derived import Evidence
 from verifier.errors import InputError
@@ -65,6 +66,13 @@ class Watchlist:
             if not call_id.isprintable() or (account_id := connection.scalar(removal)) is None:
                 raise NotFound(f"call {call_id!r} is not on the watchlist")
             self._database.audit(connection, "unwatched", account_id, call_id)
+
+    def evidence_of(self, account: str) -> list[bytes]:
+        """Of the entries whose calls claimed that account, oldest first."""
+        with self._database.reading() as connection:
+            owner = self._database.require(connection, account)
+            own = select(watchlist).where(watchlist.c.account_id == owner.id).order_by(watchlist.c.added_at)
+            return [owner.open(row.sealed_evidence, "evidence", row.call_id) for row in connection.execute(own)]
 
     def all(self) -> list[Watched]:
         entry = watchlist.c

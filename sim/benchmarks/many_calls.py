@@ -14,8 +14,8 @@ from ivr.network import AmiSettings
 from ivr.results import Reason
 from ivr.setup import open_store, set_up
 from ivr.store import Store
-from ivr.store.database import Owner
 from ivr.store.keys import Key
+from ivr.store.owner import Owner
 from ivr.store.parts import read_part
 from ivr.store.rules import CALL_DAYS, DAY
 from ivr.store.schema import accounts, audit, calls, voice_parts

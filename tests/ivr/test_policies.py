@@ -53,7 +53,8 @@ def test_in_shadow_mode_calls_are_scored_and_nobody_is_verified_or_told(exchange
         ]
     account = store.accounts.get("1001")
     assert (account.verified_at, account.failures, store.voices.speech("1001")[1]) == (None, 0, [])
-    assert store.guesses.in_last_hour() == 1
+    with store.database.reading() as connection:
+        assert connection.exec_driver_sql("SELECT sum(failures) FROM guesses WHERE source = ''").scalar() == 1
 
 
 def test_an_accounts_own_policy_does_not_show_that_it_exists(exchange):

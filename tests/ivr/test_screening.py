@@ -1,17 +1,23 @@
+import io
+import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
-from ivr.screening import watched_call
+from ivr.export import export_account
+from ivr.screening import approve_enrolment, new_voice, submit_enrolment
 from ivr.store import CallRecord, Consent, NewVoice, Rules, Store, Traces
+from ivr.watching import watched_call
 from sim.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
 from verifier.derived import Evidence
 from verifier.dop.local import LocalCohort, localised
 from verifier.engine import Verifier
 from verifier.lineup import line_up
+
+CONSENT = Consent("I agree.", "keypad", datetime.now(UTC))
 
 
 def measured(verifier, takes):
@@ -33,8 +39,7 @@ def store(tmp_path):
 def ring(verifier, store, account, takes, reason="voice-differs"):
     """The call's id is its account."""
     evidence = measured(verifier, takes)
-    consent = Consent("I agree.", "keypad", datetime.now(UTC))
-    store.voices.enrol(account, NewVoice(takes, verifier.voiceprint_from(evidence), b"", consent))
+    store.voices.enrol(account, NewVoice(takes, verifier.voiceprint_from(evidence), b"", CONSENT))
     store.calls.record(CallRecord(account, account, "verify", "verified", reason, {}, evidence), Traces(audio=takes))
 
 
@@ -61,6 +66,32 @@ def test_nobody_is_flagged_by_a_model_that_finds_all_the_holders_alike(verifier,
     for account in range(8):
         ring(verifier, store, str(account), words[0][2], "voice-matched")
     assert flagged(verifier) == [None, None]
+
+
+def damage(store, table, column):
+    with store.database.writing() as connection:
+        connection.exec_driver_sql(f"UPDATE {table} SET {column} = x'00'")
+
+
+def test_a_damaged_entry_on_the_watchlist_fails_no_call(verifier, store, flagged, caplog):
+    damage(store, "watchlist", "sealed_evidence")
+    assert flagged(verifier) == [None, None]
+    assert "call fraud cannot be watched for" in caplog.text
+
+
+def test_an_account_whose_voice_cannot_be_opened_can_enrol_again_through_an_operator(verifier, store, words):
+    ring(verifier, store, "1", words[0][0])
+    damage(store, "voice_parts", "sealed")
+    assert submit_enrolment(verifier, store, "1", *new_voice(verifier, words[0][1], CONSENT)) == "voice-differs"
+    approve_enrolment(verifier, store, "1", store.held.all()[0].id)
+    assert store.voices.load("1", verifier)
+
+
+def test_an_export_holds_a_watched_voice_after_its_call_has_gone(verifier, store, flagged):
+    with store.database.writing() as connection:
+        connection.exec_driver_sql("DELETE FROM calls")
+    with zipfile.ZipFile(io.BytesIO(export_account(store, "fraud"))) as archive:
+        assert Evidence.from_bytes(archive.read("watchlist/1.safetensors")).arrays["digits"] == 10
 
 
 @pytest.mark.parametrize("system", ["gmm", "hasas"])

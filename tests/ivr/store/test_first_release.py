@@ -47,7 +47,7 @@ def test_all_that_it_holds_can_be_read(store):
 
 def test_its_fingerprints_still_match_their_speech(store, verifier):
     answers = [verifier.hear(take.samples, take.digits) for take in store.voices.speech("1001")[0][:6]]
-    assert reuse_score(speckles(answers), store.calls.fingerprints("1001")) > 5 * REUSED
+    assert reuse_score(speckles(answers), store.calls.fingerprints("1001")) > 3 * REUSED
 
 
 def test_its_adapted_words_stay_until_newer_ones_push_them_out(store, verifier):

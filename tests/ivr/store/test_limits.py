@@ -109,7 +109,7 @@ def test_a_failing_caller_id_is_slowed_alone_and_is_forgiven(bench, store):
     assert (store.guesses.wait("555"), store.guesses.wait("556"), store.guesses.wait()) == (5, 0, 0)
     bench.now += 3600
     store.purge()
-    assert (store.guesses.wait("555"), store.guesses.in_last_hour()) == (0, 0)
+    assert store.guesses.wait("555") == 0
 
 
 def test_forged_caller_ids_raise_an_alert_and_slow_everyone_but_not_for_long(bench, store, caplog):
@@ -117,7 +117,7 @@ def test_forged_caller_ids_raise_an_alert_and_slow_everyone_but_not_for_long(ben
     from_many_servers(
         bench, lambda server: bench.call(n := str(next(numbers)), None, server, failed_guesses=25, caller_id=n), 8
     )
-    assert (store.guesses.in_last_hour(), store.guesses.wait("new")) == (200, 5)
+    assert store.guesses.wait("new") == 5
     assert [entry.action for entry in store.audit.entries()].count("alert") == 1
     assert "200 failed guesses" in caplog.text
     bench.call("flood", None, failed_guesses=100_000)

@@ -1,9 +1,10 @@
 import pytest
 
 from ivr.store import Store, StoreError
+from ivr.store.backups import back_up, restore
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
-from ivr.store.maintenance import back_up, restore, rotate_key
+from ivr.store.rotation import rotate_key
 from verifier.errors import InputError
 
 
@@ -20,6 +21,7 @@ def test_a_backup_restores_into_either_database(request, bench, store, tmp_path,
     bench.call("call", "1")
     store.watchlist.mark("call", "fraud")
     back_up(store, backup := tmp_path / "backup.db")
+    assert backup.stat().st_mode & 0o077 == 0
     kept = backup.read_bytes()
     url = sqlite_url(tmp_path / "new.db") if into == "sqlite" else request.getfixturevalue("postgres").new_database()
     with pytest.raises(StoreError, match=r"backup\.db: this is not the key"):
@@ -67,6 +69,8 @@ def test_after_rotation_only_the_new_key_opens_the_store(bench, store, key_file)
         bench.open()
     with pytest.raises(StoreError, match="not the key"):
         store.codes.issue("made by a server that was left running")
+    with pytest.raises(StoreError, match="not the key"):
+        store.ping()
     with bench.open(Key.read(key_file)) as rotated:
         assert [account.name for account in rotated.accounts.all()] == ["1"]
         assert rotated.voices.load("1", bench.model)

@@ -1,10 +1,11 @@
-"""Backing up, restoring and rotating the key. A backup is an SQLite store, whichever database it came from."""
+"""Backing up and restoring. A backup is an SQLite store, whichever database it came from."""
 
-import os
 import shutil
-from datetime import UTC, datetime
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from sqlalchemy import URL, Connection, delete, insert, select, text
 
@@ -27,8 +28,11 @@ def back_up(store: Store, path: Path) -> None:
     store.audit.note("backed-up")
     with TemporaryDirectory(dir=path.parent, prefix=".dopline-") as folder:
         partial = Path(folder, "backup.db")
-        with Store(sqlite_url(partial), Key()) as copy, copy.database.writing() as target:
-            _copy(store, target)
+        if store.database.is_sqlite:
+            _copy_pages(store, partial)
+        else:
+            with Store(sqlite_url(partial), Key()) as copy, copy.database.writing() as target:
+                _copy_rows(store, target)
         partial.rename(path)
 
 
@@ -51,52 +55,25 @@ def restore(backup: Path, url: URL, key: Key, actor: str) -> None:
             if any(target.scalar(select(table.c.id).limit(1)) for table in (accounts, audit)):
                 advice = "stop the servers and move it away with any -wal file, or name an empty database"
                 raise InputError(f"{store.database.location}: is in use; {advice}")
-            _copy(source, target)
+            _copy_rows(source, target)
             if target.dialect.name == "postgresql":
                 target.execute(text("SELECT setval(pg_get_serial_sequence('audit', 'id'), max(id)) FROM audit"))
             store.database.audit(target, "restored", None)
 
 
-def rotate_key(url: URL, key_file: Path, actor: str) -> Path:
-    """Returns where the old key now is. If this is cut short, running it again finishes the job."""
-    old, new_file = Key.read(key_file), key_file.with_name(f"{key_file.name}.new")
-    if not new_file.exists():
-        _write_durably(new_file, Key())
-    new = Key.read(new_file)
-    try:
-        store = Store(url, old, actor=actor, create=False)
-    except StoreError:
-        store = Store(url, new, actor=actor, create=False)
-    with store:
-        store.database.rotate_key(new)
-        store.database.empty_journal()
-    retired = key_file.with_name(f"{key_file.name}.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
-    _write_durably(retired, old)
-    status = key_file.stat()
-    os.chown(new_file, status.st_uid, status.st_gid)
-    new_file.chmod(status.st_mode)
-    new_file.replace(key_file)
-    return retired
+def _copy_pages(source: Store, path: Path) -> None:
+    path.touch(0o600)
+    with source.database.reading() as connection, closing(sqlite3.connect(path)) as target:
+        try:
+            cast(sqlite3.Connection, connection.connection.driver_connection).backup(target)
+        except sqlite3.Error as error:
+            raise StoreError(f"the backup failed: {error}") from error
 
 
-def _copy(source: Store, target: Connection) -> None:
+def _copy_rows(source: Store, target: Connection) -> None:
     target.execute(delete(store_keys))
     with source.database.reading() as connection:
         for table in metadata.sorted_tables:
             rows = connection.execute(select(table), execution_options={"yield_per": _ROWS_AT_ONCE}).mappings()
             for batch in rows.partitions(_ROWS_AT_ONCE):
                 target.execute(insert(table), [dict(row) for row in batch])
-
-
-def _write_durably(path: Path, key: Key) -> None:
-    partial = path.with_name(f".{path.name}")
-    with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(key.as_text())
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
