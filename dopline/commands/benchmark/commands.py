@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--calls", type=between(1, 100_000_000), default=100, metavar="N", help="(default: 100)")
     add("--accounts", type=between(1, 10_000_000), default=10, metavar="N", help="(default: 10)")
     add_json(parser)
-    parser.epilog = "The scratch store and three copies are made in $TMPDIR, at about 2 GB each for a million calls."
+    parser.epilog = "The scratch store and its copies are made in $TMPDIR, at about 2 GB each for a million calls."
 
 
 def run(args: argparse.Namespace) -> int:
