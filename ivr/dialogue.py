@@ -96,8 +96,10 @@ class Dialogue(Conversation):
                     break
                 pause_ends = self.now + _PAUSE_IN_ANSWER
                 deadline = pause_ends if answer and answer.words else max(deadline, pause_ends)
-            elif len(digits) == 1 and self.now >= self._prompt_ends_at and listener.speech_has_paused(self.now):
+            elif len(digits) == 1 and self.now >= self._prompt_ends_at and self._is_at_new_pause():
                 yield from self._hear_early(digits, look_ahead)
+                self._check_line()
+                continue  # the speech may have ended while the jobs ran
             yield from self._wait(self._prompt_ends_at if self.now < self._prompt_ends_at else min(deadline, cap))
         listener.close()
         heard, check = (answer.heard, answer.check) if answer else ("", Check.NO_SPEECH)
@@ -105,10 +107,12 @@ class Dialogue(Conversation):
         self.actions.append(Heard(digits, heard, check))
         return answer
 
+    def _is_at_new_pause(self) -> bool:
+        is_heard = self._early is not None and self._early[0] == self._endpointer.speech_end
+        return not is_heard and self._endpointer.speech_has_paused(self.now)
+
     def _hear_early(self, digits: str, look_ahead: Callable[[Answer], Step[None]] | None) -> Step[None]:
         pause = self._endpointer.speech_end
-        if self._early and self._early[0] == pause:
-            return
         self._early, self._end_is_noted = (pause, None), False
         answer = yield from self.run(self._hearing(digits, look_ahead is not None))
         self._early = pause, answer

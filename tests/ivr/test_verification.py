@@ -239,6 +239,17 @@ def test_the_verdict_is_ready_before_the_last_digit_is_known_to_have_ended():
     assert len(call.jobs(Hear | Score | Screen)) == len(done)
 
 
+def test_a_look_ahead_that_outlasts_the_pause_gives_its_verdict_at_once():
+    call = at_the_sixth_pause()
+    screening, call.script["Screen"] = call.script["Screen"], NotImplemented
+    call.speak()
+    for _ in range(50):
+        call.now += FRAME
+        call.send(Audio(SILENCE))
+    call.send(JobDone(screening))
+    assert [each.outcome.result for each in call.of(Decided)] == ["verified"]
+
+
 def test_a_verdict_worked_out_early_is_dropped_if_the_caller_goes_on():
     call = at_the_sixth_pause(settings=CallSettings(retries=0))
     call.script["Hear"] = lambda job: answer(job.prompt + "3", Check.WRONG)
