@@ -30,7 +30,10 @@ class JobPool:
         self._runner = runner
         calculating, self._storing = _DecidingFirst(), ThreadPoolExecutor(4, "storing")
         self._own: dict[type, Executor] = {
-            **dict.fromkeys((Hear, Score, Screen), calculating),
+            Hear: calculating,
+            Score: calculating,
+            # Its ten round trips to a database server would hold up every other call's digits.
+            Screen: calculating if runner.store.database.is_sqlite else self._storing,
             Adapt: ThreadPoolExecutor(1, "adapting"),
             SaveEnrolment: ThreadPoolExecutor(1, "enrolling", give_way),
         }

@@ -1,7 +1,8 @@
 import asyncio
 import threading
+from types import SimpleNamespace
 
-from ivr.attempt import Score, Succeed
+from ivr.attempt import Score, Screen, Succeed
 from ivr.events import JobDone
 from ivr.jobs import Hear
 from ivr.telephony.job_pool import JobPool
@@ -10,7 +11,8 @@ from ivr.telephony.job_pool import JobPool
 class Runner:
     """Stays in the first job until it is released."""
 
-    def __init__(self):
+    def __init__(self, is_sqlite=True):
+        self.store = SimpleNamespace(database=SimpleNamespace(is_sqlite=is_sqlite))
         self.ran, self.busy, self.released = [], threading.Event(), threading.Event()
 
     def run(self, job):
@@ -34,3 +36,15 @@ async def test_the_steps_of_a_verdict_overtake_other_calls_first_digits():
     assert [end.result for end in await asyncio.gather(*ends)] == [running, first, last, second, score]
     await pool.start(first)
     assert runner.ran == [running, succeed, last, score, first, second, first]
+
+
+async def test_a_wait_for_a_database_server_holds_up_no_other_calls_digits():
+    pool = JobPool(runner := Runner(is_sqlite=False))
+    screening = pool.start(Screen("42", ()))
+    await asyncio.to_thread(runner.busy.wait, 60)
+    try:
+        await asyncio.wait_for(pool.start(Hear("1", b"", ())), 10)
+        assert not screening.done()
+    finally:
+        runner.released.set()
+    await screening
