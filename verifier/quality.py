@@ -14,12 +14,13 @@ from verifier.features import FRAMING, Frames, plain
 _CLIPPING_LEVEL = 0.97
 _MOST_CLIPPED = 0.1
 _QUIETEST_PEAK = 1e-3
+_LOUDEST_PEAK = 1e6  # a file of floats may hold anything, and spectra must not overflow
 _SILENT_POWER = 1e-10
 
 
 def is_usable(samples: Samples) -> bool:
     size = np.abs(samples)
-    if not _QUIETEST_PEAK < size.max() < np.inf:
+    if not _QUIETEST_PEAK < size.max() < _LOUDEST_PEAK:
         return False
     return bool(np.count_nonzero(size > _CLIPPING_LEVEL) <= _MOST_CLIPPED * np.count_nonzero(size > 0.05))
 

@@ -49,6 +49,12 @@ def test_unusable_audio_is_no_speech(verifier, samples):
     assert verifier.hear(samples.astype(np.float32), "1").check is Check.NO_SPEECH
 
 
+def test_one_vast_sample_makes_a_recording_unusable(verifier, say):
+    answer = verifier.hear(np.append(say("1"), np.float32(1e30)), "1")
+    assert answer.check is Check.NO_SPEECH
+    assert verifier.measure([answer]).arrays["digits"] == 0
+
+
 def test_an_endless_prompt_is_refused(verifier, say):
     with pytest.raises(InputError, match="limit of 200"):
         verifier.hear(say("1"), "12" * 500)
