@@ -3,6 +3,8 @@
 An echo says exactly the digits that were asked for, so it must never reach the recogniser.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, linalg, ndimage
@@ -10,12 +12,15 @@ from scipy import fft, linalg, ndimage
 from ivr.echo_search import Played, find_echo
 from verifier.audio import SAMPLE_RATE, Samples, from_pcm
 
-_MOST_PATHS = 3
+_MOST_DELAYS = 10  # each path has one, and so has each stretch between frames that were never sent
+_GAIN_FRAMES = 7
 _TAPS, _EARLY_TAPS = 96, 24
 _FRAME = SAMPLE_RATE // 50
 _ROOM_DECAY = 10 ** (-1.8 / 10)  # per frame
 _CALLER_FRAMES = 4
 _ABOVE_NOISE = 4.0
+_LEFT_OVER = 1e-3  # of an echo's peak power, which a line without noise would not cover
+_Powers = NDArray[np.floating[Any]]  # by frame
 
 
 def remove_echo(heard: Samples, played: Played) -> Samples:
@@ -24,12 +29,14 @@ def remove_echo(heard: Samples, played: Played) -> Samples:
     Echo alone is replaced with the line's background, since what a codec or a room leaves after subtraction can still
     be understood.
     """
-    residual = heard
-    for _ in range(_MOST_PATHS):
-        if (delay := find_echo(residual, played)) is None:
+    residual = unexplained = heard
+    for _ in range(_MOST_DELAYS):
+        if (delay := find_echo(unexplained, played)) is None:
             break
-        residual = residual - _fit(residual, _delayed(played, delay, len(heard)))
-    return heard if residual is heard else _mask(residual, heard - residual)
+        residual = residual - _estimate(residual, _delayed(played, delay, len(heard)))
+        # What is left of an echo would be found again and again, and hide the next.
+        unexplained = residual * _by_sample(_above_echo(_powers(residual), _ringing(heard - residual)), len(heard))
+    return heard if residual is heard else _mask(residual, _ringing(heard - residual))
 
 
 def _delayed(played: Played, delay: int, length: int) -> Samples:
@@ -48,12 +55,26 @@ def _correlate(one: Samples, other: Samples) -> Samples:
     return np.asarray(fft.irfft(fft.rfft(other, size) * fft.rfft(one, size).conj(), size)[:_TAPS])
 
 
-def _fit(heard: Samples, source: Samples) -> Samples:
-    """The least-squares filtering of `source` that explains `heard`."""
+def _estimate(heard: Samples, source: Samples) -> Samples:
+    """The echo of `source` in `heard`, whose delay may hold for only a part of the prompt."""
     # Moments count for less the louder they are, or the caller's own voice would rule the fit.
-    power = ndimage.maximum_filter1d(np.square(_frames(heard)).mean(axis=1), 5)
-    gains = ndimage.uniform_filter1d((power + 1e-3 * power.max() + 1e-12) ** -0.5, 5)
-    weights = np.repeat(gains / gains.max(), _FRAME)[: len(heard)]
+    power = ndimage.maximum_filter1d(_powers(heard), 5)
+    weights = ndimage.uniform_filter1d((power + 1e-3 * power.max() + 1e-12) ** -0.5, 5)
+    rough = _fit(heard, source, weights)
+    likeness = _nearby(heard, rough).clip(0) ** 2 / (_nearby(heard, heard) * _nearby(rough, rough) + 1e-12)
+    echo = _fit(heard, source, weights * ndimage.uniform_filter1d(likeness, 5))
+    own = _nearby(echo, echo)
+    return np.asarray(echo * _by_sample(_nearby(heard, echo).clip(0) / (own + 0.01 * own.max() + 1e-12), len(echo)))
+
+
+def _nearby(one: Samples, other: Samples) -> _Powers:
+    """Their product around each frame."""
+    return np.asarray(ndimage.uniform_filter1d(np.vecdot(_frames(one), _frames(other)), _GAIN_FRAMES))
+
+
+def _fit(heard: Samples, source: Samples, by_frame: _Powers) -> Samples:
+    """The filtering of `source` that best explains `heard`, by weighted least squares."""
+    weights = _by_sample(by_frame / (by_frame.max() + 1e-12), len(heard))
     weighted = source * weights
     own = _correlate(weighted, weighted).astype(np.float64)
     own[0] = own[0] * 1.0001 + 1e-9
@@ -66,19 +87,32 @@ def _frames(samples: Samples) -> Samples:
     return np.pad(samples, (0, -len(samples) % _FRAME), mode="reflect").reshape(-1, _FRAME)
 
 
-def _mask(residual: Samples, echo: Samples) -> Samples:
-    frames = _frames(residual)
-    power = np.square(frames).mean(axis=1)
-    ringing = _with_decay(ndimage.maximum_filter1d(np.square(_frames(echo)).mean(axis=1), 3))
+def _powers(samples: Samples) -> _Powers:
+    return np.asarray(np.square(_frames(samples)).mean(axis=1))
+
+
+def _by_sample(by_frame: NDArray[Any], length: int) -> NDArray[Any]:
+    return np.repeat(by_frame, _FRAME)[:length]
+
+
+def _mask(residual: Samples, ringing: _Powers) -> Samples:
+    frames, power = _frames(residual), _powers(residual)
     quietest = np.sort(np.argsort(power)[: max(1, len(power) // 5)])
     noise = power[quietest].max()
-    above_echo = power > ringing + _ABOVE_NOISE * noise
-    caller = ndimage.binary_dilation(ndimage.binary_opening(above_echo, np.ones(_CALLER_FRAMES)), iterations=4)
+    caller = ndimage.binary_dilation(_above_echo(power, ringing + _ABOVE_NOISE * noise), iterations=4)
+    if not caller.any():
+        return np.zeros_like(residual)
     echo_alone = np.flatnonzero((ringing > noise / _ABOVE_NOISE) & ~caller)
     frames[echo_alone] = frames[np.random.default_rng(0).choice(quietest, len(echo_alone))]
     return frames.ravel()[: len(residual)]
 
 
-def _with_decay(power: NDArray[np.float32]) -> NDArray[np.float64]:
+def _above_echo(power: _Powers, ringing: _Powers) -> NDArray[np.bool_]:
+    return np.asarray(ndimage.binary_opening(power > ringing + _LEFT_OVER * ringing.max(), np.ones(_CALLER_FRAMES)))
+
+
+def _ringing(echo: Samples) -> _Powers:
+    """Its power, with a room's decay."""
+    power = ndimage.maximum_filter1d(_powers(echo), 3)
     slope = np.arange(len(power)) * np.log(_ROOM_DECAY)
     return np.asarray(np.exp(np.maximum.accumulate(np.log(power + 1e-20) - slope) + slope))

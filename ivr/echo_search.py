@@ -17,7 +17,8 @@ Played = Sequence[tuple[Seconds, bytes]]  # prompts as PCM, timed from the first
 LONGEST_DELAY: Seconds = 1.5
 _LATEST = round(LONGEST_DELAY * SAMPLE_RATE)
 # Frames that were held back, or never sent, can make an echo seem to come before its prompt.
-_EARLIEST = -round(0.4 * SAMPLE_RATE)
+_EARLIEST = -round(0.3 * SAMPLE_RATE)
+_MOST_UNSENT = 0.2  # of a prompt
 _WINDOW, _HOP = 256, 128
 _TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
 _BAND = slice(8, 110)  # 250 to 3400 Hz
@@ -41,7 +42,7 @@ def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
     start, pcm = start + too_old, pcm[2 * too_old :]
     length = len(pcm) // 2
     # Where in `heard` the prompt may begin, in blocks.
-    first = max(start + _EARLIEST, _BLOCK - length) // _BLOCK + 1
+    first = max(start + _EARLIEST - round(_MOST_UNSENT * length), _BLOCK - length) // _BLOCK + 1
     last = min(start + _LATEST, len(heard) - _BLOCK) // _BLOCK
     if last <= first or length < _WINDOW:
         return 0, 0

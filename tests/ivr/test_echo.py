@@ -76,6 +76,16 @@ def test_a_caller_gets_through_their_echo(exchange, path, reaction):
     exchange.assert_holders_get_through(lambda s: exchange.caller(s, echo=echo(path, 0.3, 18), reaction=reaction))
 
 
+@pytest.mark.parametrize("path", ["plain", "filtered", "gsm"])
+@pytest.mark.parametrize("digits", ["70179", "64543", "28"])
+def test_an_echo_whose_gaps_were_never_sent_is_removed(verifier, path, digits):
+    line, rng = echo(path, 0, 0).path, np.random.default_rng(0)
+    words = [line.carry(from_pcm(prompts().recordings[digit]), rng) / 5 for digit in digits]
+    heard = np.pad(np.concatenate([word[abs(word).argmax() % 160 : -320] for word in words]), 1600)
+    assert verifier.hear(heard, digits).heard
+    assert not verifier.hear(remove_echo(heard, [(0, prompts().pcm(digits))]), digits).heard
+
+
 def test_an_enrolment_on_an_echoing_line_holds_the_caller_not_the_prompt(exchange):
     speaker = exchange.speakers[0]
     account = exchange.cast.account(speaker)
