@@ -48,8 +48,9 @@ def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
         return 0, 0
     size = fft.next_fast_len(-(-(len(heard) + length) // _GRAIN) * _GRAIN, real=True)
     spectrum, powers = _pattern(pcm, size)
-    chance = np.correlate(_block_powers(heard), powers, "full")[first + len(powers) - 1 : last + len(powers) - 1]
-    spread = np.sqrt((chance + 0.01 * chance.max()) / _BLOCK + 1e-12)
+    chance = np.correlate(_block_powers(heard), powers, "full")
+    # The floor is from all delays, not only those in range, at which the two may barely touch.
+    spread = np.sqrt((chance[len(powers) - 1 + first :][: last - first] + 0.01 * chance.max()) / _BLOCK + 1e-12)
     matches = np.roll(fft.irfft(fft.rfft(heard, size) * spectrum, size), -first * _BLOCK)
     strength = np.abs(matches[: len(spread) * _BLOCK]).reshape(-1, _BLOCK) / spread[:, None]
     best = int(strength.argmax())
