@@ -31,12 +31,20 @@ def remove_echo(heard: Samples, played: Played) -> Samples:
     """
     residual = unexplained = heard
     for _ in range(_MOST_DELAYS):
-        if (delay := find_echo(unexplained, played)) is None:
+        if (match := find_echo(unexplained, played)) is None:
             break
-        residual = residual - _estimate(residual, _delayed(played, delay, len(heard)))
+        source = _delayed(played, match.delay, len(heard))
+        if not match.is_certain and _lies_under_a_voice(_fit(residual, source), residual):
+            break  # it may well be the caller's own word, which must not be changed
+        echo = _fit_in_parts(residual, source)
+        residual = residual - echo
         # What is left of an echo would be found again and again, and hide the next.
         unexplained = residual * _by_sample(_above_echo(_powers(residual), _ringing(heard - residual)), len(heard))
     return heard if residual is heard else _mask(residual, _ringing(heard - residual))
+
+
+def _lies_under_a_voice(echo: Samples, heard: Samples) -> bool:
+    return bool(_caller(heard - echo, _ringing(echo))[_powers(echo).argmax()])
 
 
 def _delayed(played: Played, delay: int, length: int) -> Samples:
@@ -55,14 +63,11 @@ def _correlate(one: Samples, other: Samples) -> Samples:
     return np.asarray(fft.irfft(fft.rfft(other, size) * fft.rfft(one, size).conj(), size)[:_TAPS])
 
 
-def _estimate(heard: Samples, source: Samples) -> Samples:
-    """The echo of `source` in `heard`, whose delay may hold for only a part of the prompt."""
-    # Moments count for less the louder they are, or the caller's own voice would rule the fit.
-    power = ndimage.maximum_filter1d(_powers(heard), 5)
-    weights = ndimage.uniform_filter1d((power + 1e-3 * power.max() + 1e-12) ** -0.5, 5)
-    rough = _fit(heard, source, weights)
+def _fit_in_parts(heard: Samples, source: Samples) -> Samples:
+    """As `_fit`, for a delay that may hold for only a part of the prompt."""
+    rough = _fit(heard, source)
     likeness = _nearby(heard, rough).clip(0) ** 2 / (_nearby(heard, heard) * _nearby(rough, rough) + 1e-12)
-    echo = _fit(heard, source, weights * ndimage.uniform_filter1d(likeness, 5))
+    echo = _fit(heard, source, ndimage.uniform_filter1d(likeness, 5))
     own = _nearby(echo, echo)
     return np.asarray(echo * _by_sample(_nearby(heard, echo).clip(0) / (own + 0.01 * own.max() + 1e-12), len(echo)))
 
@@ -72,8 +77,11 @@ def _nearby(one: Samples, other: Samples) -> _Powers:
     return np.asarray(ndimage.uniform_filter1d(np.vecdot(_frames(one), _frames(other)), _GAIN_FRAMES))
 
 
-def _fit(heard: Samples, source: Samples, by_frame: _Powers) -> Samples:
+def _fit(heard: Samples, source: Samples, trust: _Powers | float = 1) -> Samples:
     """The filtering of `source` that best explains `heard`, by weighted least squares."""
+    # Moments count for less the louder they are, or the caller's own voice would rule the fit.
+    power = ndimage.maximum_filter1d(_powers(heard), 5)
+    by_frame = trust * ndimage.uniform_filter1d((power + 1e-3 * power.max() + 1e-12) ** -0.5, 5)
     weights = _by_sample(by_frame / (by_frame.max() + 1e-12), len(heard))
     weighted = source * weights
     own = _correlate(weighted, weighted).astype(np.float64)
@@ -96,15 +104,25 @@ def _by_sample(by_frame: NDArray[Any], length: int) -> NDArray[Any]:
 
 
 def _mask(residual: Samples, ringing: _Powers) -> Samples:
-    frames, power = _frames(residual), _powers(residual)
-    quietest = np.sort(np.argsort(power)[: max(1, len(power) // 5)])
-    noise = power[quietest].max()
-    caller = ndimage.binary_dilation(_above_echo(power, ringing + _ABOVE_NOISE * noise), iterations=4)
+    frames, caller = _frames(residual), _caller(residual, ringing)
+    quietest, noise = _background(_powers(residual))
     if not caller.any():
         return np.zeros_like(residual)
     echo_alone = np.flatnonzero((ringing > noise / _ABOVE_NOISE) & ~caller)
     frames[echo_alone] = frames[np.random.default_rng(0).choice(quietest, len(echo_alone))]
     return frames.ravel()[: len(residual)]
+
+
+def _background(power: _Powers) -> tuple[NDArray[np.intp], float]:
+    """The quietest frames, and their greatest power."""
+    quietest = np.sort(np.argsort(power)[: max(1, len(power) // 5)])
+    return quietest, float(power[quietest].max())
+
+
+def _caller(residual: Samples, ringing: _Powers) -> NDArray[np.bool_]:
+    power = _powers(residual)
+    speaking = _above_echo(power, ringing + _ABOVE_NOISE * _background(power)[1])
+    return np.asarray(ndimage.binary_dilation(speaking, iterations=4))
 
 
 def _above_echo(power: _Powers, ringing: _Powers) -> NDArray[np.bool_]:

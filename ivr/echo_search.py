@@ -5,6 +5,7 @@ It goes by the waveform, which survives filters and codecs, and which no caller 
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,22 +23,31 @@ _MOST_UNSENT = 0.2  # of a prompt
 _WINDOW, _HOP = 256, 128
 _TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
 _BAND = slice(8, 110)  # 250 to 3400 Hz
-_DETECTION = 6.5  # callers who say the same digits as the prompt score up to about 6
+# Callers who say the same digits as the prompt score up to about 6, and one word in 300 a little more.
+_DETECTION, _CERTAINTY = 6.5, 8.0
 _BLOCK = 32
 _GRAIN = 2048  # lengths are rounded to this, so that the work on a prompt serves many turns
 
 
-def find_echo(heard: Samples, played: Played) -> int | None:
-    """The delay, in samples, of the clearest echo."""
+class Match(NamedTuple):
+    strength: float  # in standard deviations of chance
+    delay: int  # in samples
+
+    @property
+    def is_certain(self) -> bool:
+        return self.strength >= _CERTAINTY
+
+
+def find_echo(heard: Samples, played: Played) -> Match | None:
+    """The clearest."""
     if len(heard) < 2 * _WINDOW or not played:
         return None
     flat = _whiten(heard, floor=1e-4)
-    strength, delay = max(_match(flat, round(time * SAMPLE_RATE), pcm) for time, pcm in played)
-    return delay if strength >= _DETECTION else None
+    best = max(_match(flat, round(time * SAMPLE_RATE), pcm) for time, pcm in played)
+    return best if best.strength >= _DETECTION else None
 
 
-def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
-    """By how many standard deviations the prompt beats chance at its best delay, and that delay."""
+def _match(heard: Samples, start: int, pcm: bytes) -> Match:
     too_old = max(0, -_LATEST - start) // _GRAIN * _GRAIN
     start, pcm = start + too_old, pcm[2 * too_old :]
     length = len(pcm) // 2
@@ -45,7 +55,7 @@ def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
     first = max(start + _EARLIEST - round(_MOST_UNSENT * length), _BLOCK - length) // _BLOCK + 1
     last = min(start + _LATEST, len(heard) - _BLOCK) // _BLOCK
     if last <= first or length < _WINDOW:
-        return 0, 0
+        return Match(0, 0)
     size = fft.next_fast_len(-(-(len(heard) + length) // _GRAIN) * _GRAIN, real=True)
     spectrum, powers = _pattern(pcm, size)
     chance = np.correlate(_block_powers(heard), powers, "full")
@@ -54,7 +64,7 @@ def _match(heard: Samples, start: int, pcm: bytes) -> tuple[float, int]:
     matches = np.roll(fft.irfft(fft.rfft(heard, size) * spectrum, size), -first * _BLOCK)
     strength = np.abs(matches[: len(spread) * _BLOCK]).reshape(-1, _BLOCK) / spread[:, None]
     best = int(strength.argmax())
-    return strength.item(best), first * _BLOCK + best - start
+    return Match(strength.item(best), first * _BLOCK + best - start)
 
 
 @lru_cache(64)

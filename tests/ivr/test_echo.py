@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from ivr.echo import remove_echo
 from ivr.echo_search import find_echo
 from sim.lines import Echo
-from sim.speakers import Repertoire, silence
+from sim.speakers import SYNTHETIC_WORDS, Repertoire, silence
 from tests.scripted_session import prompts
-from tests.whole_calls import VOICES, enrolled, speakers_for, turns
+from tests.whole_calls import VOICES, enrolled, speakers_for, speakers_in, turns
 from verifier.audio import SAMPLE_RATE, from_pcm
 from verifier.channel import LineKind
 
@@ -47,7 +47,14 @@ def test_the_delay_is_found_to_the_sample_wherever_the_prompt_lies(length, start
     returned = np.pad(from_pcm(pcm), 40000)[40000 - start - delay :][:length] / 4
     found = find_echo(returned, [(start / SAMPLE_RATE, pcm)])
     if np.count_nonzero(np.abs(returned) > 0.005) > 1500:
-        assert found == delay
+        assert found.delay == delay
+
+
+def test_a_prompt_that_barely_touches_the_answer_is_no_echo():
+    pcm = prompts().recordings["verify"]
+    for take in speakers_in(SYNTHETIC_WORDS)[0].test[::3]:
+        for ended in np.arange(-1.5, -1.25, 0.01):
+            assert find_echo(np.pad(take.samples, 1600), [(ended - len(pcm) / 2 / SAMPLE_RATE, pcm)]) is None
 
 
 def test_echo_under_the_callers_voice_is_subtracted(exchange):
