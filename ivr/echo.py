@@ -34,17 +34,18 @@ def remove_echo(heard: Samples, played: Played) -> Samples:
         if (match := find_echo(unexplained, played)) is None:
             break
         source = _delayed(played, match.delay, len(heard))
-        if not match.is_certain and _lies_under_a_voice(_fit(residual, source), residual):
+        rough = _fit(residual, source)
+        if not match.is_certain and _lies_under_a_voice(rough, residual):
             break  # it may well be the caller's own word, which must not be changed
-        echo = _fit_in_parts(residual, source)
-        residual = residual - echo
+        residual = residual - _refit_in_parts(residual, source, rough)
+        ringing = _ringing(heard - residual)
         # What is left of an echo would be found again and again, and hide the next.
-        unexplained = residual * _by_sample(_above_echo(_powers(residual), _ringing(heard - residual)), len(heard))
-    return heard if residual is heard else _mask(residual, _ringing(heard - residual))
+        unexplained = residual * _by_sample(_above_echo(_powers(residual), ringing), len(heard))
+    return heard if residual is heard else _mask(residual, ringing)
 
 
 def _lies_under_a_voice(echo: Samples, heard: Samples) -> bool:
-    return bool(_caller(heard - echo, _ringing(echo))[_powers(echo).argmax()])
+    return bool(_caller(_powers(heard - echo), _ringing(echo))[_powers(echo).argmax()])
 
 
 def _delayed(played: Played, delay: int, length: int) -> Samples:
@@ -63,9 +64,8 @@ def _correlate(one: Samples, other: Samples) -> Samples:
     return np.asarray(fft.irfft(fft.rfft(other, size) * fft.rfft(one, size).conj(), size)[:_TAPS])
 
 
-def _fit_in_parts(heard: Samples, source: Samples) -> Samples:
-    """As `_fit`, for a delay that may hold for only a part of the prompt."""
-    rough = _fit(heard, source)
+def _refit_in_parts(heard: Samples, source: Samples, rough: Samples) -> Samples:
+    """Improves on `_fit`'s result, since the delay may hold for only a part of the prompt."""
     likeness = _nearby(heard, rough).clip(0) ** 2 / (_nearby(heard, heard) * _nearby(rough, rough) + 1e-12)
     echo = _fit(heard, source, ndimage.uniform_filter1d(likeness, 5))
     own = _nearby(echo, echo)
@@ -104,10 +104,11 @@ def _by_sample(by_frame: NDArray[Any], length: int) -> NDArray[Any]:
 
 
 def _mask(residual: Samples, ringing: _Powers) -> Samples:
-    frames, caller = _frames(residual), _caller(residual, ringing)
-    quietest, noise = _background(_powers(residual))
+    power = _powers(residual)
+    caller = _caller(power, ringing)
     if not caller.any():
         return np.zeros_like(residual)
+    frames, (quietest, noise) = _frames(residual), _background(power)
     echo_alone = np.flatnonzero((ringing > noise / _ABOVE_NOISE) & ~caller)
     frames[echo_alone] = frames[np.random.default_rng(0).choice(quietest, len(echo_alone))]
     return frames.ravel()[: len(residual)]
@@ -119,8 +120,7 @@ def _background(power: _Powers) -> tuple[NDArray[np.intp], float]:
     return quietest, float(power[quietest].max())
 
 
-def _caller(residual: Samples, ringing: _Powers) -> NDArray[np.bool_]:
-    power = _powers(residual)
+def _caller(power: _Powers, ringing: _Powers) -> NDArray[np.bool_]:
     speaking = _above_echo(power, ringing + _ABOVE_NOISE * _background(power)[1])
     return np.asarray(ndimage.binary_dilation(speaking, iterations=4))
 
