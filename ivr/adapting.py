@@ -2,7 +2,7 @@
 
 from ivr.store import Store
 from ivr.store.local_model import Fit
-from verifier.dop.local import FEWEST_VOICES, MOST_VOICES, LocalCohort, unlocalised
+from verifier.dop.local import FEWEST_VOICES, MOST_VOICES, LocalCohort, has_cohort, unlocalised
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.training.local import Assessment, assess
@@ -10,7 +10,7 @@ from verifier.training.local import Assessment, assess
 
 def adapt_model(verifier: Verifier, store: Store, false_accept_rate: float, switch: bool = True) -> Assessment:
     """Compares with the model in use. If the new one is better and `switch` is true, every server changes to it."""
-    if "cohort" not in verifier.model.system.arrays:
+    if not has_cohort(verifier):
         raise InputError("only the dop system can be adapted; for another, use `dopline train`")
     local, current = store.local_model, store.local_model.apply(verifier)
     members = sorted(local.members(MOST_VOICES), key=lambda member: member.name)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from verifier.derived import Evidence
 from verifier.dop.background import Floats
 from verifier.dop.cohort import Cohort, quantised
-from verifier.dop.local import unlocalised
+from verifier.dop.local import has_cohort, unlocalised
 from verifier.dop.system import fused
+from verifier.embedding import unit
 from verifier.engine import Verifier
 from verifier.model import Model
 
@@ -32,7 +33,7 @@ class Lineup(Protocol):
 
 
 def line_up(verifier: Verifier, attempts: Sequence[Evidence]) -> Lineup:
-    if "cohort" in verifier.model.system.arrays:
+    if has_cohort(verifier):
         return DopLineup(unlocalised(verifier).model, attempts)
     return StandInLineup(verifier, attempts)
 
@@ -75,8 +76,7 @@ class DopLineup:
         counts, sums = attempt.arrays["counts"], attempt.arrays["sums"].astype(np.float32)
         shares = counts / (counts + _HALF_HEARD)
         steps = sums * np.sqrt(shares / (np.square(sums).mean(axis=1) + counts + np.float32(1e-6)))[:, None]
-        place = np.tensordot(self._eigenvoices, steps)
-        return shares, steps, place / (np.linalg.norm(place) + np.float32(1e-12))
+        return shares, steps, unit(np.tensordot(self._eigenvoices, steps))
 
 
 @lru_cache(maxsize=2)

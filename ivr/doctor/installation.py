@@ -13,7 +13,7 @@ from ivr.store import Store
 from ivr.store.keys import Key
 from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
 from prompts.catalogue import PromptSet
-from verifier.dop.local import MOST_VOICES, WithLocalCohort
+from verifier.dop.local import MOST_VOICES, WithLocalCohort, has_cohort
 from verifier.engine import Verifier
 from verifier.errors import InputError
 
@@ -73,7 +73,7 @@ def _examine_store(config: Config, verifier: Verifier | None) -> Iterator[Findin
     where = str(config.store.address if config.store.url else config.store.database)  # with no password
     if store := (yield from _check("database", lambda: open_store(config), where)):
         with store:
-            if verifier and "cohort" in verifier.model.system.arrays:
+            if verifier and has_cohort(verifier):
                 yield _adaptation(store, verifier)
             if verifier and (inactive := about_inactive(store.watchlist.all(), verifier.model_id)):
                 yield Finding("watchlist", Status.WARNING, inactive, TO_MEND_INACTIVE)

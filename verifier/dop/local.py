@@ -70,6 +70,11 @@ def localised(base: Verifier, cohort: LocalCohort, shift: float) -> Verifier:
     return Verifier(replace(base.model, system=system, calibration=replace(base.model.calibration, weights=weights)))
 
 
+def has_cohort(verifier: Verifier) -> bool:
+    """Whether its system is `dop`, alone or wrapped in another."""
+    return "cohort" in verifier.model.system.arrays
+
+
 def unlocalised(verifier: Verifier) -> Verifier:
     system = verifier.model.system
     return system.base if isinstance(system, WithLocalCohort) else verifier
