@@ -75,10 +75,10 @@ class Endpointer:
 
     def speech_has_paused(self, now: Seconds) -> bool:
         """For long enough that `cut` has its whole margin."""
-        return self._quiet_frames() >= _MARGIN_FRAMES or now - self._speech_at > _END_BY_CLOCK
+        return self._is_quiet_for(_MARGIN_FRAMES, now)
 
     def speech_has_ended(self, now: Seconds) -> bool:
-        return self._quiet_frames() >= _END_FRAMES or now - self._speech_at > _END_BY_CLOCK
+        return self._is_quiet_for(_END_FRAMES, now)
 
     def next_change(self, now: Seconds) -> Seconds:
         """The earliest time at which the speech so far can pause or end. Later speech cannot do so within MARGIN."""
@@ -100,6 +100,9 @@ class Endpointer:
     def forget_judged(self) -> None:
         """What was judged last was not the caller's answer, so leave it out of the next cut."""
         self._speech_start = self._judged_end + _MARGIN_FRAMES if self.has_new_speech else None
+
+    def _is_quiet_for(self, frames: int, now: Seconds) -> bool:
+        return self._quiet_frames() >= frames or now - self._speech_at > _END_BY_CLOCK
 
     def _quiet_frames(self) -> int:
         return len(self._turn or b"") // FRAME_BYTES - self._speech_end

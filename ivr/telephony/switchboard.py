@@ -37,14 +37,14 @@ class Switchboard:
             self._tally.late_frames += len(talking)
         for line in [line for line in self._lines if line.read_by <= now and not line.is_closed]:
             line.poll(now)
-        if len(self._lines) > len(talking):
-            self._clear_away(crowded=len(self._lines) - len(talking) > _MOST_CLOSING)
+        if closing := len(self._lines) - len(talking):
+            self._clear_away(closing)
 
-    def _clear_away(self, crowded: bool) -> None:
-        """It is crowded with refused connections that will not go away."""
-        for line in self._lines if crowded else ():
-            if not line.is_open:
-                line.close()
+    def _clear_away(self, closing: int) -> None:
+        if closing > _MOST_CLOSING:  # refused connections that will not go away
+            for line in self._lines:
+                if not line.is_open:
+                    line.close()
         self._lines = [line for line in self._lines if not line.is_closed]
         if not self._lines:
             self._clock.stop()
