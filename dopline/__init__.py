@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dopline.installation import Installation as Installation
     from ivr.recordings import Verdict as Verdict
+    from ivr.store.errors import StoreError as StoreError
     from verifier.answer import Take as Take
     from verifier.audio import read_audio as read_audio
     from verifier.decision import Decision as Decision
@@ -26,6 +27,7 @@ else:
         "InputError": "verifier.errors",
         "Installation": "dopline.installation",
         "OperatingPoint": "verifier.decision",
+        "StoreError": "ivr.store.errors",
         "Take": "verifier.answer",
         "Verdict": "ivr.recordings",
         "Verifier": "verifier.engine",

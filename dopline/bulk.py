@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dopline.installation import Installation
-from ivr.store import Consent, Standing, StoreError, check_account_name
+from ivr.store import Consent, Standing, check_account_name
 from verifier.answer import Take
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE
 from verifier.errors import InputError
@@ -43,8 +43,6 @@ class BulkEnrolment:
         for account in progress(by_account, "accounts"):
             try:
                 self._enrol(account, by_account[account])
-            except StoreError:
-                raise
             except InputError as error:
                 self.failed.append(account)
                 self.report(error)
@@ -56,8 +54,6 @@ class BulkEnrolment:
         consent, takes = self._consent(rows), list(self._takes(rows))
         try:
             self.installation.enrol(account, takes, consent=consent, replace=self.replace)
-        except StoreError:
-            raise
         except InputError as error:
             raise rows[0].error(f"account {account!r} was not enrolled: {error}") from error
         self.enrolled.append(account)

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from verifier.errors import InputError
+from verifier.errors import DoplineError
 
 COMMANDS = {
     "demo": "enrol a caller, then put a genuine and an impostor call through the real server",
@@ -69,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return OUTPUT_CLOSED
-    except (InputError, OSError) as error:
+    except (DoplineError, OSError) as error:
         print(f"dopline: {error}", file=sys.stderr)
         return BAD_INPUT
     except RuntimeError as error:

@@ -19,7 +19,7 @@ from ivr.setup import open_store
 from ivr.telephony.job_pool import JobEnd, JobPool
 from ivr.watching import load_watchlist
 from verifier.audio import Seconds
-from verifier.errors import InputError
+from verifier.errors import DoplineError
 
 READY = True
 FAILED = JobFailed(RuntimeError("the job failed in its process"))  # whose log has the cause
@@ -47,7 +47,7 @@ async def main(link: Link) -> None:
         with logging_as(orders.log_format), open_store(config, actor="server") as store:
             load_watchlist(verifier := config.verifier.load(), store)
             await run_jobs(JobRunner(verifier, store), link)
-    except (InputError, OSError) as error:
+    except (DoplineError, OSError) as error:
         link.send(str(error))
 
 

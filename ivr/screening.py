@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ivr.results import Reason
 from ivr.store import Consent, NewVoice, Store
-from ivr.store.errors import Unavailable
+from ivr.store.errors import Damaged
 from ivr.store.voices import voiceprint_from_usable
 from ivr.watching import is_watched
 from verifier.answer import Answer, Take
@@ -47,9 +47,7 @@ def submit_enrolment(
 def _may_replace(verifier: Verifier, store: Store, account: str, answers: Sequence[Answer]) -> bool:
     try:
         former = store.voices.load(account, verifier)
-    except Unavailable:
-        raise
-    except InputError as error:
+    except (Damaged, InputError) as error:
         log.warning("an enrolment cannot be compared with the voice that it would replace: %s", error)
         return False
     threshold = verifier.model.calibration.threshold(_TO_REPLACE)

@@ -18,7 +18,7 @@ from ivr.telephony.pbx import Health
 from ivr.telephony.server import Server
 from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
-from verifier.errors import InputError
+from verifier.errors import DoplineError
 
 REPORT_INTERVAL: Seconds = 0.25
 _SPARE_FILES = 1024
@@ -48,7 +48,7 @@ async def main(link: Link, listener: socket.socket) -> None:
                 Server(config.server, config.ami, jobs.start, config.call, prompts, listener=listener) as server,
             ):
                 await _report_until_stopped(link, server, jobs)
-    except (InputError, OSError) as error:
+    except (DoplineError, OSError) as error:
         link.send(str(error))
 
 

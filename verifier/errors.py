@@ -2,8 +2,12 @@ import importlib
 from typing import Any
 
 
-class InputError(ValueError):
-    """Something a user supplied cannot be used. The message names the cause and is fit to show them."""
+class DoplineError(Exception):
+    """A failure that Dopline foresees. The message names the cause, and is fit to show an operator."""
+
+
+class InputError(DoplineError, ValueError):
+    """Something that a user supplied cannot be used."""
 
 
 class UnusableTake(InputError):

@@ -20,7 +20,7 @@ from ivr.results import Reason, explain
 from ivr.service import Service
 from ivr.store import Conflict, NotFound, StoreError
 from prompts.catalogue import PromptSet
-from verifier.errors import InputError
+from verifier.errors import DoplineError
 
 PREFIX = "/api/v1"
 
@@ -38,7 +38,7 @@ def mount_api(app: FastAPI, service: Service) -> None:
         responses={"4XX": {"model": Failure}, "5XX": {"model": Failure}},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={
-            InputError: _bad_input,
+            DoplineError: _foreseen,
             HTTPException: _http_error,
             RequestValidationError: _invalid,
             ClientDisconnect: _cut_off,
@@ -52,7 +52,7 @@ def mount_api(app: FastAPI, service: Service) -> None:
     app.mount(PREFIX, Gate(api, service.store))
 
 
-async def _bad_input(request: Request, error: Any) -> Response:
+async def _foreseen(request: Request, error: Any) -> Response:
     if isinstance(error, StoreError):
         log.error("a request to the API failed: %s", error)
         return failure(503, STORE_IS_AWAY)

@@ -15,7 +15,7 @@ from dopline.console.gate import Gate
 from dopline.console.visit import Visit
 from ivr.service import Service
 from ivr.store import NotFound, StoreError
-from verifier.errors import InputError
+from verifier.errors import DoplineError
 
 ROUTERS = [pages.router for pages in (login, tuning, policies, calls, accounts, review, phone, access)]
 
@@ -35,7 +35,7 @@ def mount_console(app: FastAPI, service: Service) -> None:
         app.include_router(router)
     app.mount(STATIC_URL, _KeptFiles(directory=STATIC))
     app.add_middleware(Gate, store=service.store)
-    for kind in (InputError, RequestValidationError, HTTPException):
+    for kind in (DoplineError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _show_error)
 
 

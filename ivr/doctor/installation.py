@@ -15,7 +15,7 @@ from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
 from prompts.catalogue import PromptSet
 from verifier.dop.local import MOST_VOICES, WithLocalCohort, has_cohort
 from verifier.engine import Verifier
-from verifier.errors import InputError
+from verifier.errors import DoplineError
 
 T = TypeVar("T")
 _ENOUGH_TO_ADAPT = 10
@@ -56,7 +56,7 @@ def examine(path: Path) -> Iterator[Finding]:
 def _check(name: str, attempt: Callable[[], T], detail: str) -> Generator[Finding, None, T | None]:
     try:
         result = attempt()
-    except (InputError, OSError) as error:
+    except (DoplineError, OSError) as error:
         yield Finding(name, Status.FAILED, str(error), _FIXES[name])
         return None
     yield Finding(name, Status.OK, detail)
@@ -82,7 +82,7 @@ def _examine_store(config: Config, verifier: Verifier | None) -> Iterator[Findin
 def _adaptation(store: Store, verifier: Verifier) -> Finding:
     try:
         system, enrolled = store.local_model.apply(verifier).model.system, len(store.local_model.members(MOST_VOICES))
-    except InputError as error:
+    except DoplineError as error:
         return Finding("adaptation", Status.FAILED, str(error), _FIXES["adaptation"])
     voices = system.cohort.size if isinstance(system, WithLocalCohort) else 0
     detail = f"the model is adapted to {voices} of its callers" if voices else "the model is as it was trained"

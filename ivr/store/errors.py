@@ -1,12 +1,12 @@
-from verifier.errors import InputError
+from verifier.errors import DoplineError, InputError
 
 
-class StoreError(InputError):
+class StoreError(DoplineError):
     """The store cannot be used: a wrong key, damaged data, or a database that does not answer."""
 
 
-class Unavailable(StoreError):
-    """The database is at fault, and not the data that was asked for."""
+class Damaged(StoreError):
+    """One stored value cannot be opened. The rest of the store may be sound."""
 
 
 class NotFound(InputError):

@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ivr.store.errors import StoreError
+from ivr.store.errors import Damaged, StoreError
 
 KEY_BYTES = 32
 _FORMAT = b"\x01"
@@ -50,7 +50,7 @@ class Key:
                 return self._cipher.decrypt(nonce, body, _FORMAT + _join(context))
             except InvalidTag:
                 pass
-        raise StoreError(f"a stored {context[0]} was damaged or altered, and cannot be opened")
+        raise Damaged(f"a stored {context[0]} was damaged or altered, and cannot be opened")
 
     def wrap(self, key: "Key", *context: str) -> bytes:
         return self.seal(key._material, *context)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import delete, insert, select
 
 from ivr.store.database import Database
-from ivr.store.errors import StoreError, Unavailable
+from ivr.store.errors import Damaged
 from ivr.store.schema import accounts, local_models
 from ivr.store.voices import Voices
 from verifier.audio import Seconds
@@ -82,7 +82,7 @@ class LocalModel:
         if row is None:
             return None
         if not hmac.compare_digest(row.digest.encode(), self._digest(model_id, row.record).encode()):
-            raise StoreError("the stored local model was damaged or altered; run `dopline adapt --undo`")
+            raise Damaged("the stored local model was damaged or altered; run `dopline adapt --undo`")
         record = json.loads(row.record)
         return Fit(self.members(len(record["members"]), record["members"]), record["shift"])
 
@@ -99,9 +99,7 @@ class LocalModel:
             try:
                 if voice := self._voices.load(member.name, verifier):
                     yield member, voice.voiceprint
-            except Unavailable:
-                raise
-            except InputError as error:
+            except (Damaged, InputError) as error:
                 log.warning("account %s is left out of the local cohort: %s", member.id, error)
 
     def save(self, model_id: str, fit: Fit | None) -> None:

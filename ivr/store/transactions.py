@@ -1,4 +1,4 @@
-"""Reading and writing, with the database's faults as `Unavailable`."""
+"""Reading and writing, with the database's faults as `StoreError`."""
 
 import threading
 from collections import deque
@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from ivr.store.connection import BUSY_TIMEOUT, connect
-from ivr.store.errors import Unavailable
+from ivr.store.errors import StoreError
 
 _OPERATORS_LOCK = 0x646F706D  # any number that all servers agree on
 
@@ -67,9 +67,9 @@ class Transactions:
             with self.engine.connect() as connection:
                 yield connection.execution_options(**options)
         except DBAPIError as error:
-            raise Unavailable(f"{self.location}: {error.orig}") from error
+            raise StoreError(f"{self.location}: {error.orig}") from error
         except PoolTimeout as error:
-            raise Unavailable(f"{self.location}: every connection is busy") from error
+            raise StoreError(f"{self.location}: every connection is busy") from error
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
@@ -81,7 +81,7 @@ class Transactions:
         try:
             with self._writer_left:
                 if not self._writer_left.wait_for(lambda: self._writers[0] is ticket, BUSY_TIMEOUT):
-                    raise Unavailable(f"{self.location}: database is locked")
+                    raise StoreError(f"{self.location}: database is locked")
             yield
         finally:
             with self._writer_left:

@@ -13,7 +13,7 @@ from ivr.store.adaptations import FORMER_PART, add_rows, drop_adaptations, next_
 from ivr.store.codes import spend_code
 from ivr.store.consent import Consent
 from ivr.store.database import Database
-from ivr.store.errors import StoreError
+from ivr.store.errors import Damaged
 from ivr.store.owner import Owner
 from ivr.store.parts import read_part, replace_parts
 from ivr.store.schema import accounts, held_enrolments
@@ -153,5 +153,5 @@ def _read_voiceprint(connection: Connection, owner: Owner, verifier: Verifier) -
 def _read_speech(connection: Connection, owner: Owner) -> tuple[list[Take], list[Take]]:
     enrolment = unpack_takes(read_part(connection, owner, "enrolment"))
     if not enrolment:
-        raise StoreError("an account's enrolment speech is missing from the store")
+        raise Damaged("an account's enrolment speech is missing from the store")
     return enrolment, read_adaptations(connection, owner)

@@ -12,7 +12,7 @@ from sqlalchemy import func, select, update
 
 from ivr.store.calls import read_audio
 from ivr.store.database import Database
-from ivr.store.errors import Unavailable
+from ivr.store.errors import Damaged
 from ivr.store.schema import watchlist
 from verifier.decision import FEWEST_DIGITS
 from verifier.derived import Evidence
@@ -69,9 +69,7 @@ class WatchedVoices:
         """One bad entry must not fail every call."""
         try:
             return self._open(call_id, verifier)
-        except Unavailable:
-            raise
-        except InputError as error:
+        except (Damaged, InputError) as error:
             log.error("the voice of call %s cannot be watched for: %s", call_id, error)
             return None
 

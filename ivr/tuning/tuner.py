@@ -15,7 +15,7 @@ from ivr.tuning.study import CALLS, FILE, Study
 from verifier.audio import Seconds
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
-from verifier.errors import InputError
+from verifier.errors import DoplineError, InputError
 
 _PATIENCE: Seconds = 0.1
 _LIFETIME: Seconds = 600  # calls expire, and that leaves no trace in the audit trail
@@ -91,7 +91,7 @@ class Tuner:
             self.refresh()
             self.problem = ""
         except Exception as error:
-            self.problem = str(error) if isinstance(error, InputError) else "see the server's log"
+            self.problem = str(error) if isinstance(error, DoplineError) else "see the server's log"
             log.exception("the calls could not be studied")
             self._next_study_at = time.monotonic() + 10
 
