@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ivr.recordings import Verdict as Verdict
     from ivr.store.errors import StoreError as StoreError
     from verifier.answer import Take as Take
-    from verifier.audio import read_audio as read_audio
+    from verifier.audio_files import read_audio as read_audio
     from verifier.decision import Decision as Decision
     from verifier.decision import OperatingPoint as OperatingPoint
     from verifier.engine import Verifier as Verifier
@@ -31,7 +31,7 @@ else:
         "Take": "verifier.answer",
         "Verdict": "ivr.recordings",
         "Verifier": "verifier.engine",
-        "read_audio": "verifier.audio",
+        "read_audio": "verifier.audio_files",
         "score_trials": "verifier.trials",
         "summarise": "verifier.report",
         "write_scores": "verifier.trials",

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verifier.answer import DIGITS
-from verifier.audio import SAMPLE_RATE, Seconds, read_audio, to_pcm
+from verifier.audio import SAMPLE_RATE, Seconds, to_pcm
+from verifier.audio_files import read_audio
 from verifier.errors import InputError
 
 BUNDLED = Path(__file__).parent

@@ -11,7 +11,8 @@ import pytest
 import soundfile
 import soxr
 
-from verifier.audio import SAMPLE_RATE, write_audio
+from verifier.audio import SAMPLE_RATE
+from verifier.audio_files import write_audio
 from verifier.settings import VerifierSettings
 from verifier.tables import write_table
 

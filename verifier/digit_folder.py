@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from verifier.audio import AUDIO_SUFFIXES, SAMPLE_RATE, read_audio, write_audio
+from verifier.audio import SAMPLE_RATE
+from verifier.audio_files import AUDIO_SUFFIXES, read_audio, write_audio
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 from verifier.tables import write_table

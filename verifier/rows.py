@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verifier.answer import parse_digits
-from verifier.audio import Samples, Seconds, read_audio
+from verifier.audio import Samples, Seconds
+from verifier.audio_files import read_audio
 from verifier.errors import InputError
 
 

@@ -64,7 +64,8 @@ def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
     """True if one failed."""
     from ivr.results import Result
     from sim.transcript import describe_call
-    from verifier.audio import from_pcm, write_audio
+    from verifier.audio import from_pcm
+    from verifier.audio_files import write_audio
 
     callers = f"recordings from {args.words}" if args.words else "synthetic voices (text-to-speech), not people"
     pace = "in real time" if args.real_time else "faster than real time"

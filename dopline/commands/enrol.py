@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
     from verifier.answer import Take, parse_digits
-    from verifier.audio import read_audio
+    from verifier.audio_files import read_audio
     from verifier.free_speech import FreeSpeech
 
     if len(args.files) == 1 and args.files[0].suffix.lower() == ".csv" and not args.digits:

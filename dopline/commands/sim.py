@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     from sim.lines import LINES
     from sim.simulation import Simulation
     from sim.speakers import read_speakers
-    from verifier.audio import read_noises
+    from verifier.audio_files import read_noises
 
     if (args.adaptation or args.scenario) and args.via != "memory":
         raise InputError("--adaptation and --scenario run in memory only; leave out --via")

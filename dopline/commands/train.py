@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from verifier.audio import read_noises
+    from verifier.audio_files import read_noises
     from verifier.model import SHIPPED_MODEL
     from verifier.training.pipeline import Recipe, train
 

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
     from verifier.answer import Take
-    from verifier.audio import read_audio
+    from verifier.audio_files import read_audio
     from verifier.free_speech import FreeSpeech
 
     with Installation(args.config) as installation:

@@ -22,7 +22,7 @@ from sim.cast import Cast
 from sim.served import served
 from sim.speakers import Repertoire
 from sim.stand_in_ami import StandInAmi
-from verifier.audio import write_audio
+from verifier.audio_files import write_audio
 from verifier.errors import InputError
 
 _ATTEMPT, _ENROLMENT = "047193", "0123456789" * 5

@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 import numpy as np
 
-from verifier.audio import Seconds, write_audio
+from verifier.audio import Seconds
+from verifier.audio_files import write_audio
 from verifier.errors import InputError
 from verifier.tables import read_table, write_table
 from verifier.training.corpus import Utterance, join

@@ -23,7 +23,7 @@ from sim.speakers import read_speakers
 from sim.transport import Stage
 from tests.korean import STAND_INS, korean_verifier, say, vosk_folder, write_words
 from tests.serving import QUICK_CALLS, Pair
-from verifier.audio import write_audio
+from verifier.audio_files import write_audio
 
 CONSENT = "목소리를 암호화하여 보관합니다."
 # A digit at a time: in strings, Vosk mishears espeak-ng too often.

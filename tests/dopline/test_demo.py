@@ -8,7 +8,8 @@ import httpx
 import pytest
 
 from dopline.cli import main
-from verifier.audio import SAMPLE_RATE, read_audio
+from verifier.audio import SAMPLE_RATE
+from verifier.audio_files import read_audio
 
 
 def test_the_demo_needs_no_set_up(capsys, tmp_path, monkeypatch):

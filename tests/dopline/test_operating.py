@@ -12,7 +12,7 @@ import dopline
 from dopline.cli import main
 from sim.speakers import SYNTHETIC_WORDS, Repertoire
 from tests.whole_calls import speakers_in
-from verifier.audio import read_audio
+from verifier.audio_files import read_audio
 
 ACCOUNT, DIGITS = "4929-1111", "04719358"
 

@@ -8,7 +8,7 @@ import soxr
 import dopline
 from dopline.cli import main
 from sim.speakers import read_speakers, silence
-from verifier.audio import write_audio
+from verifier.audio_files import write_audio
 
 DIGITS = "047193"
 

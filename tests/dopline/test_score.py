@@ -5,7 +5,7 @@ import pytest
 
 import dopline
 from dopline.cli import main
-from verifier.audio import write_audio
+from verifier.audio_files import write_audio
 from verifier.tables import read_table, write_table
 
 

@@ -11,7 +11,8 @@ from sim.speakers import Repertoire, lookalikes, silence
 from tests.scripted_session import prompts
 from tests.whole_calls import VOICES, enrolled, rewire, speakers_for, turns
 from verifier.answer import DIGITS
-from verifier.audio import SAMPLE_RATE, from_pcm, read_audio, to_pcm
+from verifier.audio import SAMPLE_RATE, from_pcm, to_pcm
+from verifier.audio_files import read_audio
 from verifier.channel import LineKind, synthetic_noise
 from verifier.tables import read_table
 

@@ -7,7 +7,8 @@ import soxr
 
 from prompts.catalogue import BUNDLED, PromptSet
 from verifier.answer import DIGITS, Check
-from verifier.audio import from_pcm, read_audio
+from verifier.audio import from_pcm
+from verifier.audio_files import read_audio
 from verifier.errors import InputError
 
 

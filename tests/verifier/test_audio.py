@@ -7,7 +7,8 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verifier.audio import SAMPLE_RATE, from_pcm, read_audio, to_pcm
+from verifier.audio import SAMPLE_RATE, from_pcm, to_pcm
+from verifier.audio_files import read_audio
 from verifier.errors import InputError
 from verifier.tables import read_table, write_table
 from verifier.trials import score_trials

@@ -10,7 +10,8 @@ from dopline.cli import main
 from sim.speakers import SYNTHETIC_WORDS, read_speakers
 from tests.korean import NUMERALS, STAND_INS, VOICES, korean_verifier, say, vosk_folder, write_words
 from verifier.answer import Take
-from verifier.audio import SAMPLE_RATE, write_audio
+from verifier.audio import SAMPLE_RATE
+from verifier.audio_files import write_audio
 from verifier.errors import InputError
 from verifier.settings import VerifierSettings
 from verifier.tables import read_table, write_table

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
     from sim.benchmarks import accuracy
     from sim.benchmarks.peer import Scorer
-    from verifier.audio import read_noises
+    from verifier.audio_files import read_noises
     from verifier.engine import Verifier
     from verifier.system import system_trainer
     from verifier.training.corpus import read_corpus

@@ -9,7 +9,8 @@ import numpy as np
 
 from sim.benchmarks.papers import segmental, thesis
 from verifier.answer import Take
-from verifier.audio import SAMPLE_RATE, read_noises
+from verifier.audio import SAMPLE_RATE
+from verifier.audio_files import read_noises
 from verifier.decision import MOST_DIGITS
 from verifier.engine import FEWEST_ENROLMENT_DIGITS, Verifier
 from verifier.errors import InputError

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from verifier.answer import Check, Take
-from verifier.audio import read_audio, write_audio
+from verifier.audio_files import read_audio, write_audio
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.fingerprints import REUSED, fingerprints, reuse_score, speckles

@@ -5,7 +5,7 @@ import pytest
 
 from dopline import Installation, Take
 from dopline.cli import main
-from verifier.audio import read_audio, write_audio
+from verifier.audio_files import read_audio, write_audio
 from verifier.errors import InputError
 
 
