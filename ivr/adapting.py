@@ -2,7 +2,7 @@
 
 from ivr.store import Store
 from ivr.store.local_model import Fit
-from verifier.dop.local import FEWEST_VOICES, MOST_VOICES, LocalCohort, has_cohort, unlocalised
+from verifier.dop.local_cohort import FEWEST_VOICES, MOST_VOICES, LocalCohort, has_cohort, unlocalised
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.training.local import Assessment, assess

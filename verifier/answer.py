@@ -13,7 +13,7 @@ from verifier.errors import InputError
 
 DIGITS = "0123456789"
 TRIM_MARGIN: Seconds = 0.2
-FRAME: Seconds = 0.01  # the step of the common segmentation
+FRAME_STEP: Seconds = 0.01  # the step of the common segmentation
 
 
 def parse_digits(text: str) -> str:
@@ -39,7 +39,7 @@ class Word:
 
     @property
     def frames(self) -> slice:
-        return slice(round(self.start / FRAME), round(self.end / FRAME))
+        return slice(round(self.start / FRAME_STEP), round(self.end / FRAME_STEP))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from verifier.answer import FRAME
+from verifier.answer import FRAME_STEP
 from verifier.audio import SAMPLE_RATE, Samples
 
 Frames = NDArray[np.float32]
@@ -22,7 +22,7 @@ class Framing:
     """Sizes are in samples. Frame t is centred on the t-th hop, so framings with one hop line up."""
 
     window: int = 200
-    hop: int = round(FRAME * SAMPLE_RATE)
+    hop: int = round(FRAME_STEP * SAMPLE_RATE)
     fft_size: int = 256
     pre_emphasis: float = 0.97
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from verifier.answer import FRAME, Answer, Check, Take, Word
+from verifier.answer import FRAME_STEP, Answer, Check, Take, Word
 from verifier.audio import Decibels, Samples, Seconds
 from verifier.errors import InputError
 from verifier.features import FRAMING, Frames
@@ -16,7 +16,7 @@ from verifier.quality import is_usable, measure_quality
 from verifier.recogniser import Hearing, Recogniser
 
 SECONDS_PER_DIGIT: Seconds = 0.35  # policies and calibrations count digits
-_FRAMES_PER_DIGIT = round(SECONDS_PER_DIGIT / FRAME)
+_FRAMES_PER_DIGIT = round(SECONDS_PER_DIGIT / FRAME_STEP)
 _BELOW_LOUD: Decibels = 25
 _ABOVE_QUIET: Decibels = 9  # so a steady tone or hiss holds no speech
 _SHORTEST, _SPREAD = 5, 5  # frames
@@ -97,6 +97,6 @@ def _unprompted(samples: Samples) -> Answer:
     """Never a match. Each digit's worth of speech is a word, "?", so that it is counted and fingerprinted as one."""
     states = speech_states(samples)
     pieces = np.flatnonzero(states >= 0)[: digits_worth(states) * _FRAMES_PER_DIGIT].reshape(-1, _FRAMES_PER_DIGIT)
-    words = tuple(Word("?", piece[0] * FRAME, (piece[-1] + 1) * FRAME) for piece in pieces.tolist())
+    words = tuple(Word("?", piece[0] * FRAME_STEP, (piece[-1] + 1) * FRAME_STEP) for piece in pieces.tolist())
     check = Check.NO_DIGIT if words else Check.NO_SPEECH
     return _ByLevel(check, words, measure_quality(samples, states >= 0), samples, states)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verifier.derived import Evidence
-from verifier.dop.background import Floats
 from verifier.dop.cohort import Cohort, quantised
-from verifier.dop.local import has_cohort, unlocalised
+from verifier.dop.local_cohort import has_cohort, unlocalised
 from verifier.dop.system import fused
+from verifier.dop.ubm import Floats
 from verifier.embedding import unit
 from verifier.engine import Verifier
 from verifier.model import Model

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from verifier.acoustic import AcousticModel
-from verifier.answer import FRAME, Answer, Check, Word
+from verifier.answer import FRAME_STEP, Answer, Check, Word
 from verifier.audio import Samples
 from verifier.errors import InputError
 from verifier.features import FRAMING, Frames
@@ -128,7 +128,7 @@ class _Scored:
     def _tolerance(self, prompted: tuple[Word, ...], heard: str) -> float:
         """A long prompt gets more room for an unclear digit, little for a missing one, and none for an extra one."""
         if len(prompted) == 1:
-            return min(_TOLERANCE, _TOLERANCE_PER_FRAME * (prompted[0].end - prompted[0].start) / FRAME)
+            return min(_TOLERANCE, _TOLERANCE_PER_FRAME * (prompted[0].end - prompted[0].start) / FRAME_STEP)
         if len(heard) > len(prompted):
             return _TOLERANCE
         # A missing digit is forced onto silence, or onto a sliver of its neighbour. A mumbled one is other speech.
@@ -142,7 +142,7 @@ class _Scored:
         return np.where(path.states < self.recogniser.vocabulary.digit_states, path.states, np.int32(-1))
 
     def _words(self, grammar: Grammar, path: Alignment) -> tuple[Word, ...]:
-        digits, times = self.recogniser.vocabulary.digits, (path.bounds * FRAME).tolist()
+        digits, times = self.recogniser.vocabulary.digits, (path.bounds * FRAME_STEP).tolist()
         visits = zip((grammar.words[unit] for unit in path.units), times, times[1:], strict=False)
         return tuple(Word(digits[word], start, end) for word, start, end in visits if word < len(digits))
 

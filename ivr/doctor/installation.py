@@ -13,7 +13,7 @@ from ivr.store import Store
 from ivr.store.keys import Key
 from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
 from prompts.catalogue import PromptSet
-from verifier.dop.local import MOST_VOICES, WithLocalCohort, has_cohort
+from verifier.dop.local_cohort import MOST_VOICES, WithLocalCohort, has_cohort
 from verifier.engine import Verifier
 from verifier.errors import DoplineError
 

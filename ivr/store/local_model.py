@@ -117,7 +117,7 @@ class LocalModel:
         if fit is None:
             return verifier
         # Most commands that open the store never score, and would take twice as long with Numba loaded.
-        from verifier.dop.local import FEWEST_VOICES, LocalCohort, localised, unlocalised
+        from verifier.dop.local_cohort import FEWEST_VOICES, LocalCohort, localised, unlocalised
 
         base = unlocalised(verifier)
         voiceprints = [voiceprint for _, voiceprint in self.voiceprints(fit.members, base)]

@@ -21,7 +21,7 @@ from ivr.store.schema import local_models
 from ivr.store.voices import voiceprint_from_usable
 from tests.whole_calls import speakers_in
 from verifier.decision import OperatingPoint
-from verifier.dop.local import LocalCohort, localised
+from verifier.dop.local_cohort import LocalCohort, localised
 
 ENROLLED = 8
 

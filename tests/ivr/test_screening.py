@@ -13,7 +13,7 @@ from ivr.watching import watched_call
 from sim.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
 from verifier.derived import Evidence
-from verifier.dop.local import LocalCohort, localised
+from verifier.dop.local_cohort import LocalCohort, localised
 from verifier.engine import Verifier
 from verifier.lineup import line_up
 

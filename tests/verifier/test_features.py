@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from verifier.dop.streams import FIRST_DELTA, WIDTH, speech_features
+from verifier.dop.features import FIRST_DELTA, WIDTH, speech_features
 from verifier.features import FRAMING, deltas, linear_prediction, lpc_cepstra
 
 

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from verifier.dop.background import Floats
-from verifier.dop.streams import FIRST_DELTA, IN_STREAM
+from verifier.dop.features import FIRST_DELTA, IN_STREAM
+from verifier.dop.ubm import Floats
 
 _LEVELS = 4  # steps to one standard deviation; finer ones only make the model larger
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from verifier.audio import Samples
 from verifier.copies import line_copies
 from verifier.derived import Arrays
-from verifier.dop.background import RELEVANCE, Floats, Mixtures, Statistics
 from verifier.dop.cohort import Cohort
-from verifier.dop.lines import Lines
-from verifier.dop.streams import IN_STREAM, STREAMS, WIDTH, is_scored, speech_features
+from verifier.dop.eigenchannels import Lines
+from verifier.dop.features import IN_STREAM, STREAMS, WIDTH, is_scored, speech_features
+from verifier.dop.ubm import RELEVANCE, Floats, Mixtures, Statistics
 from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.quality import measure_quality

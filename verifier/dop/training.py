@@ -10,11 +10,11 @@ from scipy.sparse.linalg import svds
 
 from verifier.audio import Samples
 from verifier.channel import LineKind
-from verifier.dop.background import Floats, Mixtures, Statistics
 from verifier.dop.cohort import quantised
-from verifier.dop.lines import Lines
-from verifier.dop.streams import STATES, WIDTH, speech_features
+from verifier.dop.eigenchannels import Lines
+from verifier.dop.features import STATES, WIDTH, speech_features
 from verifier.dop.system import Dop
+from verifier.dop.ubm import Floats, Mixtures, Statistics
 from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.training.corpus import Utterance, join

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from verifier.answer import FRAME
+from verifier.answer import FRAME_STEP
 from verifier.audio import Samples, Seconds
 from verifier.copies import line_copies
 from verifier.derived import Arrays
@@ -32,7 +32,7 @@ def load(arrays: Arrays) -> "Mixtures":
 
 
 def size_for(frames: int) -> int:
-    return max(size for size, least in SIZES.items() if frames * FRAME >= least)
+    return max(size for size, least in SIZES.items() if frames * FRAME_STEP >= least)
 
 
 class Mixtures:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import soxr
 
-from verifier.answer import DIGITS, FRAME
+from verifier.answer import DIGITS, FRAME_STEP
 from verifier.audio import SAMPLE_RATE, Samples
 from verifier.channel import Line
 from verifier.errors import InputError
@@ -106,7 +106,7 @@ def _utterance(row: Row, vocabulary: Vocabulary, known: Mapping[str, int]) -> Ut
     samples = row.samples()
     frames = len(samples) // FRAMING.hop
     if frames < STATES_PER_WORD * len(tokens):
-        raise row.error(f"{frames * FRAME:.2f} s is too short to hold {len(tokens)} words")
+        raise row.error(f"{frames * FRAME_STEP:.2f} s is too short to hold {len(tokens)} words")
     words = tuple(known.get(token, vocabulary.other) for token in tokens)
     unaligned = np.full(frames, vocabulary.silence_state, np.int32)
     return Utterance(row.text("speaker"), samples, words, unaligned, np.zeros((0, 2), np.int32))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from verifier.answer import Take
 from verifier.calibration import LOOKS
 from verifier.decision import OperatingPoint
-from verifier.dop.local import FEWEST_VOICES, LocalCohort, WithLocalCohort, unlocalised
+from verifier.dop.local_cohort import FEWEST_VOICES, LocalCohort, WithLocalCohort, unlocalised
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.training.calibrate import closer_impostors

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from sim.benchmarks.papers.claims import eer_contest, trials_of
-from verifier.answer import FRAME
+from verifier.answer import FRAME_STEP
 from verifier.audio import Samples
 from verifier.metrics import ScoreSet
 from verifier.mixtures.system import size_for
@@ -37,7 +37,7 @@ def measure(
             for size in SIZES:
                 voices = {name: system.means(system.voiceprint(copies, size)) for name, copies in heard.items()}
                 trials[seconds, length, size] = trials_of(voices, attempts, system.ratio)
-    available = [len(copies[0]) * FRAME for copies in enrolments.values()]
+    available = [len(copies[0]) * FRAME_STEP for copies in enrolments.values()]
     rates = [[[trials[t, s, size].equal_error_rate() for size in SIZES] for s in LENGTHS] for t in SECONDS]
     best = [min((rate, size) for row in rows for rate, size in zip(row, SIZES, strict=True))[1] for rows in rates]
     gmm, smm = (
@@ -55,4 +55,4 @@ def measure(
 
 
 def _frames(seconds: float) -> int:
-    return round(seconds / FRAME)
+    return round(seconds / FRAME_STEP)

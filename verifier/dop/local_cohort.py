@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verifier.derived import Arrays, Voiceprint
-from verifier.dop.background import Floats, Statistics
 from verifier.dop.cohort import Cohort, quantised
 from verifier.dop.system import fused, weighted_sums
+from verifier.dop.ubm import Floats, Statistics
 from verifier.embedding import unit
 from verifier.engine import Verifier
 from verifier.system import System

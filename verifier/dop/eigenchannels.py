@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from verifier.dop.background import Floats, Mixtures, Statistics
-from verifier.dop.streams import CEPSTRA
+from verifier.dop.features import CEPSTRA
+from verifier.dop.ubm import Floats, Mixtures, Statistics
 
 # In squared deviations a frame. Nineteen calls in twenty lie below the first, and nearly all below the second.
 _ODD_FILTERS = (2, 4)
