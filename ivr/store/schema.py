@@ -15,7 +15,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData(
     naming_convention={
@@ -54,6 +54,7 @@ accounts = Table(
     Column("verified_at", Double),
     Column("used_at", Double, nullable=False, index=True),
     Column("policy", String(32)),
+    Column("locked_at", Double),
     _partial_index("ix_accounts_locked_until", "locked_until IS NOT NULL", "locked_until"),
     _partial_index("ix_accounts_policy", "policy IS NOT NULL", "policy"),
     _partial_index("ix_accounts_not_enrolled", "enrolment_id IS NULL", "used_at"),
