@@ -10,7 +10,7 @@ from verifier.answer import Answer, Take
 from verifier.decision import Decision, OperatingPoint
 from verifier.derived import Evidence
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, Fingerprints, fingerprints, reuse_score, speckles
+from verifier.fingerprints import REUSED, Fingerprints, fingerprints, reuse_score, word_spectrograms
 
 log = logging.getLogger(__name__)
 Look = tuple[int, float]  # digits so far, and their score
@@ -100,7 +100,7 @@ class Screen:
     def run(self, verifier: Verifier, store: Store) -> Screening:
         evidence = self.verdict.evidence if self.verdict else verifier.measure(self.answers)
         accepted = self.verdict is not None and self.verdict.decision is Decision.ACCEPT
-        words = speckles(self.answers)
+        words = word_spectrograms(self.answers)
         return Screening(
             evidence,
             fingerprints(words),

@@ -9,10 +9,10 @@ from collections.abc import Generator, Sequence
 from typing import TypeVar, cast
 
 from ivr.actions import Action, Play, Question, RunJob
-from ivr.echo_search import LONGEST_DELAY
 from ivr.endpointing import Endpointer
 from ivr.events import Audio, Event, HungUp, JobDone, JobFailed, Key
 from ivr.jobs import Job
+from ivr.playout import LONGEST_DELAY
 from ivr.results import Reason, Result
 from ivr.settings import CallSettings
 from prompts.catalogue import PromptSet

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from ivr.actions import Heard, Question, SpeechEnded, StopPlaying
 from ivr.call_record import Turn
 from ivr.conversation import END_KEY, LONGEST_NUMBER, OPERATOR_KEY, REPEAT_KEY, CallEnded, Conversation, Step
-from ivr.echo_search import LONGEST_DELAY
 from ivr.endpointing import MARGIN
 from ivr.events import Event
 from ivr.jobs import Hear
+from ivr.playout import LONGEST_DELAY
 from ivr.results import Reason, Result
 from ivr.settings import CallSettings
 from prompts.catalogue import PromptSet

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol, TypeVar
 
 from ivr.echo import remove_echo
-from ivr.echo_search import Played
 from ivr.events import JobDone, JobFailed
+from ivr.playout import Played
 from ivr.results import Reason, Result
 from ivr.screening import new_voice, submit_enrolment
 from ivr.store import CodeSpent, Consent, Store

@@ -1,11 +1,16 @@
 """Turns a session's actions into the frames that a driver sends."""
 
+from collections.abc import Sequence
+
 from ivr.actions import Action, Play, StopPlaying
 from verifier.audio import Seconds
 
 FRAME: Seconds = 0.02
 FRAME_BYTES = 320
 SILENCE = bytes(FRAME_BYTES)
+LONGEST_DELAY: Seconds = 1.5  # after which a prompt can still come back as an echo
+
+Played = Sequence[tuple[Seconds, bytes]]  # prompts as PCM, timed from the first sample that was heard
 
 
 class Playout:

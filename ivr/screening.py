@@ -13,7 +13,7 @@ from verifier.decision import OperatingPoint
 from verifier.derived import Voiceprint
 from verifier.engine import Verifier
 from verifier.errors import InputError
-from verifier.fingerprints import fingerprints, speckles
+from verifier.fingerprints import fingerprints, word_spectrograms
 
 # Not the policy's: a lenient one would let accounts be taken over.
 _TO_REPLACE = OperatingPoint(false_accept_rate=0.001)
@@ -26,7 +26,7 @@ def new_voice(
 ) -> tuple[NewVoice, list[Answer]]:
     answers = [verifier.hear(take.samples, take.digits) for take in takes]
     voiceprint = voiceprint or voiceprint_from_usable(verifier, takes)
-    return NewVoice(takes, voiceprint, fingerprints(speckles(answers)), consent), answers
+    return NewVoice(takes, voiceprint, fingerprints(word_spectrograms(answers)), consent), answers
 
 
 def submit_enrolment(

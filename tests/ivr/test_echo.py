@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ivr.echo import remove_echo
-from ivr.echo_search import find_echo
+from ivr.echo import find_echo, remove_echo
 from sim.lines import Echo
 from sim.speakers import SYNTHETIC_WORDS, Repertoire, silence
 from tests.scripted_session import prompts

@@ -7,13 +7,21 @@ from scipy import ndimage
 
 from sim.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
-from verifier.fingerprints import REUSED, Speckle, fingerprints, reuse_score, speckles
-from verifier.sign_matching import best_agreement, local_mean, weight_planes
+from verifier.fingerprints import (
+    REUSED,
+    WordSpectrogram,
+    best_agreement,
+    fingerprints,
+    local_mean,
+    reuse_score,
+    weight_planes,
+    word_spectrograms,
+)
 from verifier.tables import read_table
 
 
 def words(takes, change=lambda samples: samples):
-    return [Speckle(take.digits, change(take.samples)) for take in takes]
+    return [WordSpectrogram(take.digits, change(take.samples)) for take in takes]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +60,7 @@ def test_counting_bits_gives_the_weighted_correlation():
 def test_a_fingerprint_keeps_nothing_of_the_spectral_envelope(takes):
     """A filter that would make another vowel of the word leaves most signs as they were."""
     samples = takes[1].samples[800:2400]
-    prints = [Speckle("1", each).fingerprint() for each in (samples, np.diff(samples, prepend=samples[:1]))]
+    prints = [WordSpectrogram("1", each).fingerprint() for each in (samples, np.diff(samples, prepend=samples[:1]))]
     plain, tilted = (np.unpackbits(np.frombuffer(each[1:], np.uint8)).reshape(5, -1) for each in prints)
     assert len(prints[0]) == 401
     assert (plain == tilted).mean() > 0.8
@@ -61,7 +69,7 @@ def test_a_fingerprint_keeps_nothing_of_the_spectral_envelope(takes):
 
 @pytest.mark.parametrize("length", [0, 1, 960, 40_000])
 def test_silence_matches_nothing(takes, length):
-    silent = Speckle("0", np.zeros(length, np.float32))
+    silent = WordSpectrogram("0", np.zeros(length, np.float32))
     assert len(silent.fingerprint()) == 401
     assert silent.likeness(words(takes)[0].fingerprint()) < REUSED
 
@@ -74,7 +82,7 @@ def test_fresh_attempts_are_not_taken_for_the_enrolment_or_for_earlier_ones(corp
     ]
     known, scores = defaultdict(bytearray), []
     for row in [*read_table(corpus / "dev" / "enrol.csv", ["path"]), *fresh]:
-        heard, earlier = speckles([verifier.hear(row.samples(), row.digits())]), known[row.text("account")]
+        heard, earlier = word_spectrograms([verifier.hear(row.samples(), row.digits())]), known[row.text("account")]
         scores.append(reuse_score(heard, bytes(earlier)) if row.get("label") else 0)
         earlier += fingerprints(heard)
     assert np.count_nonzero(scores) == 197

@@ -18,7 +18,7 @@ from tests.ivr.store.first_release import FOLDER, PUBLIC_KEY, WRITTEN_AT
 from tests.scripted_session import prompts
 from tests.whole_calls import Exchange, speakers_in
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, reuse_score, speckles
+from verifier.fingerprints import REUSED, reuse_score, word_spectrograms
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_all_that_it_holds_can_be_read(store):
 
 def test_its_fingerprints_still_match_their_speech(store, verifier):
     answers = [verifier.hear(take.samples, take.digits) for take in store.voices.speech("1001")[0][:6]]
-    assert reuse_score(speckles(answers), store.calls.fingerprints("1001")) > 3 * REUSED
+    assert reuse_score(word_spectrograms(answers), store.calls.fingerprints("1001")) > 3 * REUSED
 
 
 def test_its_adapted_words_stay_until_newer_ones_push_them_out(store, verifier):

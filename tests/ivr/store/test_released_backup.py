@@ -9,7 +9,7 @@ from ivr.store.connection import sqlite_url
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from tests.ivr.store.released_backup import BACKUP, CHALLENGE, LOGIN, PASSWORD, TOKEN
 from verifier.decision import OperatingPoint
-from verifier.fingerprints import REUSED, reuse_score, speckles
+from verifier.fingerprints import REUSED, reuse_score, word_spectrograms
 
 
 @pytest.mark.parametrize("into", ["sqlite", "postgres"])
@@ -19,7 +19,7 @@ def test_it_restores_whole(request, tmp_path, verifier, into):
     with Store(url, PUBLIC_KEY, clock=lambda: WRITTEN_AT + 1, create=False) as store:
         answers = [verifier.hear(take.samples, take.digits) for take in store.voices.speech("1001")[0]]
         assert verifier.score(store.voices.load("1001", verifier).voiceprint, verifier.measure(answers)) > 0
-        assert reuse_score(speckles(answers), store.calls.fingerprints("1001")) > 3 * REUSED
+        assert reuse_score(word_spectrograms(answers), store.calls.fingerprints("1001")) > 3 * REUSED
         assert store.policies.for_attempt("1001", "", OperatingPoint()).point == OperatingPoint(0.0001, 8, 16)
         assert [change.name for change in store.policies.history()] == ["transfer"]
         assert store.score_file.trials()["scores"].tolist() == [0, 1, 2]

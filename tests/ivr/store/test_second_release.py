@@ -8,7 +8,7 @@ from ivr.store.connection import sqlite_url
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from tests.ivr.store.second_release import STORE
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, reuse_score, speckles
+from verifier.fingerprints import REUSED, reuse_score, word_spectrograms
 
 
 def test_its_adapted_words_and_fingerprints_serve_a_new_model(tmp_path, verifier):
@@ -17,7 +17,7 @@ def test_its_adapted_words_and_fingerprints_serve_a_new_model(tmp_path, verifier
         enrolment, adapted = store.voices.speech("1001")
         assert ["".join(take.digits for take in takes) for takes in (enrolment, adapted)] == ["0123456789", "123"]
         answers = [later.hear(take.samples, take.digits) for take in enrolment]
-        assert reuse_score(speckles(answers), store.calls.fingerprints("1001")) > 3 * REUSED
+        assert reuse_score(word_spectrograms(answers), store.calls.fingerprints("1001")) > 3 * REUSED
         evidence = later.measure([later.hear(take.samples, take.digits) for take in adapted])
         rebuilt = store.voices.load("1001", later).voiceprint
         assert later.score(rebuilt, evidence) > later.score(later.enrol(enrolment), evidence)

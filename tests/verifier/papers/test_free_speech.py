@@ -5,7 +5,7 @@ from verifier.answer import Check, Take
 from verifier.audio_files import read_audio, write_audio
 from verifier.engine import Verifier
 from verifier.errors import InputError
-from verifier.fingerprints import REUSED, fingerprints, reuse_score, speckles
+from verifier.fingerprints import REUSED, fingerprints, reuse_score, word_spectrograms
 from verifier.free_speech import FreeSpeech, speech_states
 from verifier.system import NO_EVIDENCE
 from verifier.tables import read_table, write_table
@@ -90,6 +90,6 @@ def test_long_free_speech_is_not_taken_for_a_replay(corpus):
     free, rows = Verifier.load(system="gmm"), read_table(corpus / "train" / "digits.csv", ["speaker"])
     speech = np.concatenate([row.samples() for row in rows if row.get("speaker") == "fsdd-george"])
     earlier, fresh = speech[:-400_000], speech[-400_000:]
-    known = fingerprints(speckles([free.hear(earlier, "")]))
-    assert reuse_score(speckles([free.hear(fresh, "")]), known) < REUSED
-    assert reuse_score(speckles([free.hear(earlier[9001:49_001], "")]), known) > REUSED
+    known = fingerprints(word_spectrograms([free.hear(earlier, "")]))
+    assert reuse_score(word_spectrograms([free.hear(fresh, "")]), known) < REUSED
+    assert reuse_score(word_spectrograms([free.hear(earlier[9001:49_001], "")]), known) > REUSED
