@@ -6,6 +6,8 @@ Each name is imported on first use, so that the command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING
 
+import verifier  # noqa: F401 (it turns telemetry off, before the program can import ONNX Runtime for itself)
+
 if TYPE_CHECKING:
     from dopline.installation import Installation as Installation
     from ivr.recordings import Verdict as Verdict
