@@ -6,6 +6,7 @@ import socket
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Self
 
 from ivr.actions import Action, Finish
@@ -150,12 +151,12 @@ async def stand_in_pbx(
         yield pbx
 
 
-def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int, speed: float = 1) -> Traffic:
-    """Above a `speed` of 1, the server and the callers share a clock that runs fast while both are idle."""
+def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int, speed: float | None = None) -> Traffic:
+    """With a `speed`, the server and the callers share the clock of a `FastLoop`. Without, they keep real time."""
 
     async def run() -> Traffic:
         async with stand_in_pbx(stage, 2 * concurrent, fork=concurrent > FEW_CALLS) as pbx:
             return await place_calls(pbx.server, pbx.call, callers, concurrent)
 
-    with asyncio.Runner(loop_factory=lambda: FastLoop(speed)) as runner:
+    with asyncio.Runner(loop_factory=partial(FastLoop, speed) if speed else None) as runner:
         return runner.run(run())

@@ -1,42 +1,45 @@
-"""An event loop that shortens its idle waits, so that calls over real sockets take less than real time."""
+"""An event loop with a clock of its own, for calls whose two ends are both in this process."""
 
 import asyncio
 import selectors
-import time
 from typing import Any
 
+from verifier.audio import Seconds
 
-class _HastySelector(selectors.DefaultSelector):
+
+class _TimekeepingSelector(selectors.DefaultSelector):
     def __init__(self, speed: float) -> None:
         super().__init__()
-        self.skipped = 0.0
-        self.jobs = 0
+        self.now: Seconds = 0
+        self.jobs: set[asyncio.Future[Any]] = set()
         self._speed = speed
 
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if not timeout or self.jobs:
+    def select(self, timeout: Seconds | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if not timeout:
             return super().select(timeout)
+        if self.jobs:
+            return super().select()  # the end of a job wakes the loop
         ready = super().select(timeout / self._speed)
         if not ready:
-            self.skipped += timeout - timeout / self._speed
+            self.now += timeout
         return ready
 
 
 class FastLoop(asyncio.SelectorEventLoop):
-    """Work, here or in an executor, takes the time that it really takes, so a busy machine causes no false timeouts."""
+    """Its clock stands still during all work, here or in an executor, and runs `speed` times fast when there is none.
+
+    So a call goes the same way however slow or busy the machine is.
+    """
 
     def __init__(self, speed: float) -> None:
-        self._hasty = _HastySelector(speed)
-        super().__init__(self._hasty)
+        self._timekeeper = _TimekeepingSelector(speed)
+        super().__init__(self._timekeeper)
 
-    def time(self) -> float:
-        return time.monotonic() + self._hasty.skipped
+    def time(self) -> Seconds:
+        return self._timekeeper.now
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
         job = super().run_in_executor(executor, func, *args)
-        self._hasty.jobs += 1
-        job.add_done_callback(self._job_done)
+        self._timekeeper.jobs.add(job)
+        job.add_done_callback(self._timekeeper.jobs.remove)
         return job
-
-    def _job_done(self, job: object) -> None:
-        self._hasty.jobs -= 1

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,10 @@ if TYPE_CHECKING:
     from sim.demo import Demo
 
 _SPEED = math.inf  # both ends are in this process, so no idle moment need be waited out
-_TITLES = {
-    "enrolment": "{} enrols, on a landline",
-    "genuine": "{} rings again, on another line ({})",
-    "impostor": "{} claims the same account ({})",
+_CALLS = {  # each one's title, and the result that it should have
+    "enrolment": ("{} enrols, on a landline", "enrolled"),
+    "genuine": ("{} rings again, on another line ({})", "verified"),
+    "impostor": ("{} claims the same account ({})", "rejected"),
 }
 
 
@@ -61,8 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
-    """True if one failed."""
-    from ivr.results import Result
+    """True if one did not end as it should."""
     from sim.transcript import describe_call
     from verifier.audio import from_pcm
     from verifier.audio_files import write_audio
@@ -75,9 +75,12 @@ def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
     for number, (name, speaker, caller) in enumerate(demo.calls(1 if args.real_time else _SPEED), 1):
         path = args.output / f"{number}-{name}.wav"
         write_audio(path, from_pcm(b"".join(caller.recording or [])))
-        print(f"\n{number}. {_TITLES[name].format(speaker.name, args.line)}")
+        title, expected = _CALLS[name]
+        print(f"\n{number}. {title.format(speaker.name, args.line)}")
         print(*describe_call(caller), f"  Saved as {path}", sep="\n", flush=True)
-        failed |= caller.outcome is None or caller.outcome.result is Result.ERROR
+        if (result := caller.outcome.result if caller.outcome else "with no result") != expected:
+            print(f"dopline: call {number} should have ended {expected}, but ended {result}", file=sys.stderr)
+            failed = True
     return failed
 
 

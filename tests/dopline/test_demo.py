@@ -3,11 +3,15 @@ import re
 import signal
 import subprocess
 import sys
+import time
+from dataclasses import replace
 
 import httpx
 import pytest
 
 from dopline.cli import main
+from ivr.jobs import JobRunner
+from sim.fast_loop import FastLoop
 from verifier.audio import SAMPLE_RATE
 from verifier.audio_files import read_audio
 
@@ -40,3 +44,25 @@ def test_the_demo_leaves_the_console_open_on_its_calls(tmp_path):
     assert not list(tmp_path.glob("dopline-*/dopline.key"))
     with pytest.raises(httpx.ConnectError):
         httpx.get(url, trust_env=False)
+
+
+def test_the_demo_fails_if_a_call_ends_as_it_should_not(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.demo.lookalikes", lambda holder, speakers: [replace(holder, test=holder.enrol[:1])])
+    assert main(["demo", "-o", str(tmp_path)]) == 1
+    assert re.fullmatch("dopline: call 3 should have ended rejected, but ended no-input\n", capsys.readouterr().err)
+
+
+def test_the_demos_clock_stands_still_while_a_job_runs(tmp_path, monkeypatch):
+    loops, jobs_seconds, run = [], [], JobRunner.run
+
+    def slowly(runner, job):
+        started = loops[-1].time()
+        time.sleep(0.005)
+        end = run(runner, job)
+        jobs_seconds.append(loops[-1].time() - started)
+        return end
+
+    monkeypatch.setattr("sim.audiosocket.FastLoop", lambda speed: loops.append(FastLoop(speed)) or loops[-1])
+    monkeypatch.setattr(JobRunner, "run", slowly)
+    assert main(["demo", "-o", str(tmp_path)]) == 0
+    assert set(jobs_seconds) == {0}
