@@ -57,7 +57,6 @@ _COMMANDS = f"""
     store restore backup.db --config restored.toml
     store rotate-key
 """
-_DID_ITS_WORK = (0, 1)  # 1 is a verdict, such as `verify` not accepting
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,8 @@ def _prepare(path: Path, ami: AmiSettings, cast: Cast, calls: int, accounts: int
     install_with_many_calls(path, ami, cast, calls, accounts)
     path.with_name("restored.toml").write_text('[store]\ndatabase = "restored.db"\n')
     speaker, rng = cast.speakers[0], np.random.default_rng(0)
-    for name, takes, digits in (("enrolment", speaker.enrol, _ENROLMENT), ("attempt", speaker.test, _ATTEMPT)):
-        speech = Repertoire(takes, rng).say(digits)
+    for name, digits in (("enrolment", _ENROLMENT), ("attempt", _ATTEMPT)):
+        speech = Repertoire(speaker.enrol, rng).say(digits)  # the same words for both, so that `verify` must accept
         assert speech is not None
         write_audio(path.with_name(f"{name}.wav"), speech)
     with open_store(read_config(path)) as store:
@@ -112,8 +111,9 @@ def _time(arguments: list[str], folder: Path) -> Timing:
 def run_command(arguments: list[str], folder: Path) -> None:
     own = {name: value for name, value in os.environ.items() if name != "DOPLINE_CONFIG"}  # never the real store
     run = subprocess.run([sys.executable, "-m", "dopline", *arguments], cwd=folder, env=own, capture_output=True)
-    if run.returncode not in _DID_ITS_WORK or b"Traceback" in run.stderr:
-        raise InputError(f"`dopline {' '.join(arguments)}` failed: {run.stderr.decode(errors='replace')}")
+    if run.returncode:
+        output = (run.stdout + run.stderr).decode(errors="replace")
+        raise InputError(f"`dopline {' '.join(arguments)}` ended with status {run.returncode}: {output}")
 
 
 def _childrens_cpu() -> float:

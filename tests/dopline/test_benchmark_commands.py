@@ -1,17 +1,23 @@
 import json
 import re
 from contextlib import chdir
+from dataclasses import replace
+
+import pytest
 
 from dopline.api import accounts, calls, challenges, policies
 from dopline.cli import main
+from sim.benchmarks.commands import run_command
 from sim.speakers import SYNTHETIC_WORDS
+from tests.serving import AMI, install
+from verifier.errors import InputError
 
 
 def test_every_command_works_and_every_operation_of_the_api_is_timed(monkeypatch, capsys):
     def run_here(arguments, folder):
         if arguments != ["--help"]:
             with chdir(folder):
-                assert main(arguments) in (0, 1), arguments
+                assert main(arguments) == 0, (arguments, capsys.readouterr())
         capsys.readouterr()
 
     monkeypatch.delenv("DOPLINE_CONFIG", raising=False)
@@ -21,3 +27,9 @@ def test_every_command_works_and_every_operation_of_the_api_is_timed(monkeypatch
     routes = [route for part in (accounts, calls, challenges, policies) for route in part.router.routes]
     operations = {f"{min(route.methods)} {re.sub('{.*}', '{}', route.path)}" for route in routes}
     assert operations <= set(json.loads(capsys.readouterr().out)["api_ms"])
+
+
+def test_a_command_that_ends_with_status_1_is_not_timed(tmp_path):
+    install(tmp_path, [replace(AMI, port=0)])
+    with pytest.raises(InputError, match="`dopline doctor` ended with status 1"):
+        run_command(["doctor"], tmp_path)

@@ -1,26 +1,38 @@
 import asyncio
-import time
+import math
 
 import numpy as np
 
 from ivr.telephony.clock import FrameClock
+from sim.fast_loop import FastLoop
 
 
-def test_slow_beats_and_a_stall_cause_no_drift():
+class StallingLoop(FastLoop):
+    """Its time passes only by waiting and by `stalled`, so the machine's load does not show."""
+
+    stalled = 0
+
+    def time(self):
+        return super().time() + self.stalled
+
+
+def test_beats_come_every_20_ms_and_slow_ones_and_a_stall_cause_no_drift():
     async def run():
-        deadlines, done = [], asyncio.Event()
+        loop, beats = asyncio.get_running_loop(), []
 
         def beat(deadline):
-            deadlines.append(deadline)
-            time.sleep(0.1 if len(deadlines) == 3 else 0.005)
-            if len(deadlines) == 20:
+            beats.append((deadline, loop.time()))
+            loop.stalled += 0.1 if len(beats) == 3 else 0.005
+            if len(beats) == 20:
                 clock.stop()
-                done.set()
 
         clock = FrameClock(beat)
         clock.start()
-        await done.wait()
-        await asyncio.sleep(0.05)
-        return deadlines
+        await asyncio.sleep(5)
+        return np.transpose(beats)
 
-    np.testing.assert_allclose(np.diff(asyncio.run(run())), [0.02] * 19, atol=1e-6)
+    with asyncio.Runner(loop_factory=lambda: StallingLoop(math.inf)) as runner:
+        deadlines, times = runner.run(run())
+    np.testing.assert_allclose(deadlines, 0.02 * np.arange(20), atol=1e-6)
+    catching_up = [0.08, 0.065, 0.05, 0.035, 0.02, 0.005]
+    np.testing.assert_allclose(times - deadlines, [0] * 3 + catching_up + [0] * 11, atol=1e-6)
