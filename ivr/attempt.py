@@ -1,10 +1,13 @@
 """The jobs of one attempt at verification, whether by telephone or from a recording."""
 
 import logging
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ivr.results import Reason
 from ivr.store import NotFound, Policy, Standing, Store, Voice
+from ivr.store.attempts import AttemptEnd, Ending, VoiceGone
 from ivr.watching import watched_call
 from verifier.answer import Answer, Take
 from verifier.decision import Decision, OperatingPoint
@@ -36,7 +39,7 @@ class BeginAttempt:
         except NotFound as error:
             log.error("a call cannot be served: %s", error)
             return None
-        standing = store.attempts.begin(self.account)
+        standing, _ = store.attempts.begin(self.account, str(uuid.uuid4()))
         scored_as = self.account if standing is Standing.OPEN else store.voices.decoy(self.account)
         # An unknown account borrows its decoy's policy too, or the number of digits could give it away.
         if scored_as and standing is Standing.NOT_ENROLLED:
@@ -115,7 +118,11 @@ class Succeed:
     in_shadow: bool = False
 
     def run(self, verifier: Verifier, store: Store) -> bool:
-        return store.attempts.succeed(self.voice, self.in_shadow)
+        with suppress(VoiceGone), store.database.writing() as connection:
+            end = AttemptEnd(Ending.PASSED, self.voice.enrolment_id, self.in_shadow)
+            store.attempts.end(connection, store.database.find(connection, self.voice.account, lock=True), "", end)
+            return True
+        return False
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from ivr.events import JobDone, JobFailed
 from ivr.playout import Played
 from ivr.results import Reason, Result
 from ivr.screening import new_voice, submit_enrolment
-from ivr.store import CodeSpent, Consent, Store
+from ivr.store import Authority, CodeSpent, Consent, Store
 from verifier import fingerprints
 from verifier.answer import Answer, Take
 from verifier.audio import Seconds, from_pcm
@@ -83,7 +83,7 @@ class SaveEnrolment:
         consent = Consent(self.wording, self.method, datetime.now(UTC) - timedelta(seconds=self.consented_ago))
         voice, answers = new_voice(verifier, [Take(from_pcm(pcm), digits) for digits, pcm in self.takes], consent)
         try:
-            held = submit_enrolment(verifier, store, self.account, voice, answers, self.code)
+            held = submit_enrolment(verifier, store, self.account, voice, answers, Authority(self.code))
         except CodeSpent:
             return Result.REJECTED, Reason.BAD_CODE
         return (Result.OPERATOR, Reason.NEEDS_REVIEW) if held else (Result.ENROLLED, Reason.VOICEPRINT_SAVED)

@@ -87,7 +87,7 @@ def check_digit_count(count: int, policy: Policy) -> None:
 def begin_attempt(store: Store, account: str) -> Standing:
     """Open or locked. Whoever sends recordings is trusted to know which accounts exist, so there is no decoy."""
     store.accounts.get(account)
-    if (standing := store.attempts.begin(account)) is Standing.NOT_ENROLLED:
+    if (standing := store.attempts.begin(account, str(uuid.uuid4()))[0]) is Standing.NOT_ENROLLED:
         raise Conflict(f"account {account!r} is not enrolled")
     return standing
 

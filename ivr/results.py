@@ -10,6 +10,19 @@ class Purpose(StrEnum):
 
 
 @dataclass(frozen=True)
+class Credential:
+    """A console user or an API token, as it stood when it was presented."""
+
+    kind: str  # "console" or "token"
+    name: str
+    role: str
+    created_at: float  # tells it from a later one of the same name
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
 class CallRequest:
     call_id: str
     purpose: Purpose = Purpose.VERIFY
@@ -17,6 +30,15 @@ class CallRequest:
     vouched: bool = False  # an agent has checked the holder of `account`, so enrolment needs no code
     caller_id: str = field(default="", repr=False)  # may be forged, so it only ever slows a call
     policy: str = ""  # the name of one, if not the default
+    placed_by: Credential | None = None  # the administrator, if this is a test call
+
+
+class Standing(StrEnum):
+    """Whether an account can be verified now."""
+
+    OPEN = "open"
+    LOCKED = "locked"
+    NOT_ENROLLED = "not-enrolled"  # or unknown
 
 
 class Result(StrEnum):
@@ -39,6 +61,7 @@ class Reason(StrEnum):
     REPLAYED = "replayed"
     WATCHLISTED = "watchlisted"
     BAD_CODE = "bad-code"
+    RIGHTS_LOST = "rights-lost"
     POOR_SPEECH = "poor-speech"
     TOO_MANY_FAILURES = "too-many-failures"
     VOICEPRINT_SAVED = "voiceprint-saved"
@@ -63,6 +86,7 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.REPLAYED: "This audio has been heard before, so it may be a recording.",
     Reason.WATCHLISTED: "The voice is like that of a call that was marked as fraud.",
     Reason.BAD_CODE: "The enrolment code was wrong, expired or used.",
+    Reason.RIGHTS_LOST: "The user or token that began the enrolment was removed, or lost its role, before the end.",
     Reason.POOR_SPEECH: "Too few of the digits could be used to enrol from.",
     Reason.TOO_MANY_FAILURES: "The account was locked by earlier failures.",
     Reason.VOICEPRINT_SAVED: "The voice was enrolled.",

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 
 from ivr.results import Reason
-from ivr.store import Consent, NewVoice, Store
+from ivr.store import Authority, Consent, NewVoice, Store
 from ivr.store.errors import Damaged
-from ivr.store.voices import voiceprint_from_usable
+from ivr.store.voices import VOUCHED, voiceprint_from_usable
 from ivr.watching import is_watched
 from verifier.answer import Answer, Take
 from verifier.decision import OperatingPoint
@@ -30,7 +30,12 @@ def new_voice(
 
 
 def submit_enrolment(
-    verifier: Verifier, store: Store, account: str, voice: NewVoice, answers: Sequence[Answer], code: str | None = None
+    verifier: Verifier,
+    store: Store,
+    account: str,
+    voice: NewVoice,
+    answers: Sequence[Answer],
+    authority: Authority = VOUCHED,
 ) -> Reason | None:
     """Saves the voice, or else holds it for an operator and says why."""
     if is_watched(verifier, store, voice.voiceprint):
@@ -38,9 +43,9 @@ def submit_enrolment(
     elif not _may_replace(verifier, store, account, answers):
         cause = Reason.VOICE_DIFFERS
     else:
-        store.voices.enrol(account, voice, code)
+        store.voices.enrol(account, voice, authority)
         return None
-    store.held.hold(account, voice, cause, code)
+    store.held.hold(account, voice, cause, authority)
     return cause
 
 

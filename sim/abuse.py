@@ -15,7 +15,7 @@ from ivr.settings import CallSettings
 from ivr.store import Rules
 from ivr.store.watchlist import FRAUD, GENUINE
 from ivr.watching import watched_call
-from sim.caller import Caller
+from sim.caller import Caller, new_call_id
 from sim.cast import Cast, scratch_stage
 from sim.lines import LINES
 from sim.memory import run_calls
@@ -75,7 +75,7 @@ class Attacks:
                 caller = self._caller(impostor, holder)
                 caller.request = replace(caller.request, account=f"9{account}" if kind == "unknown" else account)
                 for _ in range(Rules.max_failures if kind == "locked" else 0):
-                    attempts.begin(account)
+                    attempts.begin(account, new_call_id())
                 self._ring(caller)
                 for name in ("rejected", "more"):
                     findings.setdefault(f'{kind} accounts, told "{self._text(name)}"', []).append(

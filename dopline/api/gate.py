@@ -96,7 +96,7 @@ async def _service(request: Request) -> Service:
 def _store_for(*roles: Role) -> Callable[..., Any]:
     async def store(request: Request, service: Server, _: Annotated[object, Security(_IN_OPENAPI)]) -> Store:
         require_role(request, *roles)
-        return service.store.acting_as(f"token {request.state.token.name}")
+        return service.store.acting_as(request.state.token.credential)
 
     return store
 

@@ -39,7 +39,7 @@ def cookie_name(connection: HTTPConnection, purpose: str = "login") -> str:
 
 
 class Gate:
-    """Leaves the `login` of a request in its state, or for a softphone, the `actor`."""
+    """Leaves the `login` of a request in its state, or for a softphone, the `credential`."""
 
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app = app
@@ -82,14 +82,14 @@ class Gate:
             return False
         try:
             if token := bearer_token(self._store, socket):
-                socket.state.actor = f"token {token.name}"
+                socket.state.credential = token.credential
                 return token.role is Role.ADMINISTRATOR
             login = self._store.logins.find(socket.cookies.get(cookie_name(socket), ""))
         except StoreError:
             return False
         if login is None or "origin" not in socket.headers or _is_from_elsewhere(socket):
             return False
-        socket.state.actor = f"console {login.user.name}"
+        socket.state.credential = login.user.credential
         return login.user.role is Role.ADMINISTRATOR
 
 

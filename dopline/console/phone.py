@@ -32,14 +32,14 @@ class Softphones:
     async def answer(self, socket: WebSocket) -> None:
         async with self._opening:
             self._exchange = self._exchange or await asyncio.to_thread(self._open)
-        store = self._service.store.acting_as(socket.state.actor)
+        store = self._service.store.acting_as(socket.state.credential)
 
         async def admit(request: CallRequest) -> None:
             detail = f"{request.purpose}{', vouched for' if request.vouched else ''}"
             await asyncio.to_thread(store.audit.note, "test-call", None, request.call_id, detail)
 
         await socket.accept()
-        await self._exchange.answer(socket, admit)
+        await self._exchange.answer(socket, socket.state.credential, admit)
 
     def _open(self) -> Exchange:
         service = self._service

@@ -33,7 +33,7 @@ class Visit:
     @classmethod
     def of(cls, request: Request) -> "Visit":
         service, login = request.app.state.service, request.state.login
-        return cls(request, service, login, service.store.acting_as(f"console {login.user.name}"))
+        return cls(request, service, login, service.store.acting_as(login.user.credential))
 
     @property
     def is_admin(self) -> bool:

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from ivr.results import CallRequest
+from ivr.results import CallRequest, Credential
 from ivr.session import Session
 from ivr.settings import CallSettings
 from ivr.softphone.line import SoftLine, receive
@@ -28,12 +29,14 @@ class Exchange:
         self._settings = settings
         self._prompts = prompts
 
-    async def answer(self, socket: WebSocket, admit: Callable[[CallRequest], Awaitable[None]]) -> None:
+    async def answer(
+        self, socket: WebSocket, caller: Credential, admit: Callable[[CallRequest], Awaitable[None]]
+    ) -> None:
         """One call on an accepted socket, which is then closed. `admit` may refuse it with an InputError."""
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):  # it has gone, or never dialled
             try:
                 if (message := await asyncio.wait_for(receive(socket), _TIME_TO_DIAL)) is not None:
-                    await self._conduct(socket, read_dialling(message), admit)
+                    await self._conduct(socket, replace(read_dialling(message), placed_by=caller), admit)
             except InputError as error:
                 await socket.send_text(note("refused", why=str(error)))
             await socket.close()

@@ -3,8 +3,8 @@
 Every method blocks, and may be called from any thread or process.
 """
 
+from ivr.results import Standing
 from ivr.store.accounts import Account
-from ivr.store.attempts import Standing
 from ivr.store.browse import CallFilter, Overview, Page
 from ivr.store.calls import CallRecord, Traces
 from ivr.store.codes import Code, CodeSpent
@@ -17,11 +17,12 @@ from ivr.store.rules import Rules
 from ivr.store.store import Store
 from ivr.store.tokens import Token
 from ivr.store.users import Role, User
-from ivr.store.voices import NewVoice, Voice
+from ivr.store.voices import Authority, NewVoice, Voice
 
 __all__ = [
     "DEFAULT_POLICY",
     "Account",
+    "Authority",
     "CallFilter",
     "CallRecord",
     "Code",

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select
 
-from ivr.store.attempts import Standing, standing_of
+from ivr.results import Standing
+from ivr.store.attempts import standing_of
 from ivr.store.database import Database
 from ivr.store.errors import StoreError
 from ivr.store.owner import Owner

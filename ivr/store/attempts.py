@@ -1,33 +1,76 @@
-"""The count of failures in a row, which locks an account."""
+"""The count of failures in a row, which locks an account, and the attempts that are under way.
 
-from enum import StrEnum
+An attempt counts as a failure from its start, so hanging up or calling in parallel gains nothing. One that is
+withdrawn is taken off the count again, and the next attempt under that name is asked its digits, so that withdrawing
+never brings a new prompt.
+"""
 
-from sqlalchemy import bindparam, update
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
 
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert, select, update
+
+from ivr.results import Reason, Result, Standing
 from ivr.store.database import Database
+from ivr.store.errors import Conflict
 from ivr.store.owner import Owner
-from ivr.store.rules import DAY
-from ivr.store.schema import accounts
-from ivr.store.voices import Voice
+from ivr.store.rules import CALL_DAYS, DAY
+from ivr.store.schema import accounts, attempts
+from verifier.audio import Seconds
 
+LONGEST_ATTEMPT: Seconds = 1800  # far longer than any call or challenge, so one that is older was left by a fault
 _LONGEST_LOCK = 3650 * DAY
+_CLOCK_SKEW: Seconds = 300  # between servers
 _UPDATE = update(accounts).where(accounts.c.id == bindparam("of"))
-_SUCCEED = update(accounts).where(
-    accounts.c.name_digest == bindparam("digest"), accounts.c.enrolment_id == bindparam("enrolment")
+_CLEARED = {"failures": 0, "locked_at": None, "locked_until": None}
+_OPEN = insert(attempts)
+_THIS = attempts.c.call_id == bindparam("call")
+_CLOSE = delete(attempts).where(_THIS).returning(attempts.c.is_counted)
+_WITHDRAWN = attempts.c.worker.is_(None)
+_OLDEST_WITHDRAWN = (
+    select(attempts.c.call_id, attempts.c.sealed_digits)
+    .where(attempts.c.name_digest == bindparam("digest"), _WITHDRAWN)
+    .order_by(attempts.c.begun_at)
+    .limit(1)
 )
-_CLEARED = {"failures": 0, "locked_until": None}
+_CLOSE_ALL = delete(attempts).where(attempts.c.name_digest == bindparam("digest"))
 
 
-class Standing(StrEnum):
-    OPEN = "open"
-    LOCKED = "locked"
-    NOT_ENROLLED = "not-enrolled"  # or unknown
+class VoiceGone(Conflict):
+    """The account was erased or enrolled anew during the attempt."""
+
+
+class Ending(Enum):
+    PASSED = auto()
+    FAILED = auto()
+    WITHDRAWN = auto()  # by a caller who asked for a person, or by a fault of ours
+
+
+@dataclass(frozen=True)
+class AttemptEnd:
+    ending: Ending
+    enrolment_id: str | None = field(default=None, repr=False)  # of the voice that was passed
+    in_shadow: bool = False
 
 
 def standing_of(owner: Owner | None, now: float) -> Standing:
+    """A lock that was set in the future was set by a wrong clock, and has lapsed. The next failure sets it again."""
     if owner is None or owner.row["enrolment_id"] is None:
         return Standing.NOT_ENROLLED
-    return Standing.LOCKED if (owner.row["locked_until"] or 0) > now else Standing.OPEN
+    since, until = owner.row["locked_at"] or 0, owner.row["locked_until"] or 0
+    return Standing.LOCKED if since - _CLOCK_SKEW <= now < until else Standing.OPEN
+
+
+def is_locked(now: float) -> ColumnElement[bool]:
+    """As `standing_of`, in SQL."""
+    since, until = accounts.c.locked_at, accounts.c.locked_until
+    return until.is_not(None) & (until > now) & (since.is_(None) | (since <= now + _CLOCK_SKEW))
+
+
+def clear_failures(connection: Connection, owner: Owner, **changes: Any) -> None:
+    connection.execute(_UPDATE, {"of": owner.id, **_CLEARED, **changes})
+    connection.execute(_CLOSE_ALL, {"digest": owner.row["name_digest"]})
 
 
 class Attempts:
@@ -38,35 +81,82 @@ class Attempts:
         with self._database.reading() as connection:
             return standing_of(self._database.find(connection, account), self._database.now())
 
-    def begin(self, account: str) -> Standing:
-        """Counts the attempt as a failure until it succeeds, so hanging up or calling in parallel gains nothing.
+    def begin(self, account: str, call_id: str, digits: str = "", worker: str = "") -> tuple[Standing, str]:
+        """The account's standing, and the digits to ask for: `digits`, or those of an attempt that was withdrawn.
 
-        Attempts during a lock are not counted: they cannot succeed, and would let anyone lengthen it.
+        Unknown and locked accounts are treated alike, but their attempts are not counted: they cannot succeed, and
+        would let anyone lengthen a lock. `worker` names the process that carries the call, for `recover`.
         """
-        rules = self._database.rules
-        with self._database.writing() as connection:
-            owner, now = self._database.find(connection, account, lock=True), self._database.now()
+        database = self._database
+        # Only a power cut could lose this, and an attempt that ends in a fault does not count.
+        with database.writing(synced=False) as connection:
+            owner, now = database.find(connection, account, lock=True), database.now()
+            digest = owner.row["name_digest"] if owner else database.name_digest(connection, account)
             standing = standing_of(owner, now)
             if owner and standing is Standing.OPEN:
-                failures = owner.row["failures"] + 1
-                doublings = failures - rules.max_failures
-                until = now + min(60 * rules.lock_minutes << doublings, _LONGEST_LOCK) if doublings >= 0 else None
-                connection.execute(_UPDATE, {"of": owner.id, "failures": failures, "locked_until": until})
-            return standing
+                connection.execute(_UPDATE, {"of": owner.id, **self._after_failures(owner.row["failures"] + 1, now)})
+            if digits and (withdrawn := connection.execute(_OLDEST_WITHDRAWN, {"digest": digest}).first()):
+                connection.execute(_CLOSE, {"call": withdrawn.call_id})
+                digits = database.lookup_key.open(withdrawn.sealed_digits, "prompt", digest).decode() or digits
+            row = {
+                "call_id": call_id,
+                "name_digest": digest,
+                "account_id": owner.id if owner else None,
+                "is_counted": standing is Standing.OPEN,
+                "begun_at": now,
+                "worker": worker,
+                "sealed_digits": database.lookup_key.seal(digits.encode(), "prompt", digest),
+            }
+            connection.execute(_OPEN, row)
+        return standing, digits
 
-    def succeed(self, voice: Voice, in_shadow: bool = False) -> bool:
-        """False if the account was erased or enrolled anew during the attempt: the caller is then not verified.
-
-        This does not wait for the disk. The call's record does, for both, and nobody is verified without one.
-        """
+    def end(self, connection: Connection, owner: Owner | None, call_id: str, end: AttemptEnd) -> None:
+        """Within the transaction that records the call, in which `owner` is locked."""
         now = self._database.now()
-        own = {"digest": self._database.digest("name", voice.account), "enrolment": voice.enrolment_id}
-        times = {} if in_shadow else {"verified_at": now, "used_at": now}
-        with self._database.writing(synced=False) as connection:
-            return bool(connection.execute(_SUCCEED, {**own, **times, **_CLEARED}).rowcount)
+        if end.ending is Ending.WITHDRAWN:
+            self._withdraw(connection, attempts.c.call_id == call_id)
+        elif end.ending is Ending.FAILED:
+            was_counted = connection.scalar(_CLOSE, {"call": call_id})
+            if owner and was_counted and standing_of(owner, now) is Standing.LOCKED:
+                self._database.audit(connection, "locked", owner.id, call_id, f"{owner.row['failures']} failures")
+        elif owner is None or owner.row["enrolment_id"] != end.enrolment_id:
+            raise VoiceGone
+        else:
+            verified_at = owner.row["verified_at"] if end.in_shadow else now
+            clear_failures(connection, owner, verified_at=verified_at, used_at=max(now, owner.row["used_at"]))
+
+    def recover(self, worker: str | None = None) -> int:
+        """Withdraws the attempts that a dead worker left, or else those that are too old to be under way."""
+        database, now = self._database, self._database.now()
+        left = attempts.c.begun_at < now - LONGEST_ATTEMPT if worker is None else attempts.c.worker == worker
+        unknown = attempts.c.account_id.is_(None) & (attempts.c.begun_at < now - CALL_DAYS * DAY)
+        with database.writing() as connection:
+            withdrawn = self._withdraw(connection, left)
+            for row in withdrawn:
+                database.audit(connection, "verify", row.account_id, row.call_id, f"{Result.ERROR} {Reason.FAULT}")
+            connection.execute(delete(attempts).where(unknown))
+        return len(withdrawn)
 
     def unlock(self, account: str) -> None:
         with self._database.writing() as connection:
-            owner = self._database.require(connection, account)
-            connection.execute(_UPDATE, {"of": owner.id, **_CLEARED})
+            owner = self._database.require(connection, account, lock=True)
+            clear_failures(connection, owner)
             self._database.audit(connection, "unlocked", owner.id)
+
+    def _after_failures(self, failures: int, now: float) -> dict[str, Any]:
+        rules = self._database.rules
+        if (doublings := failures - rules.max_failures) < 0:
+            return {**_CLEARED, "failures": failures}
+        length = min(60 * rules.lock_minutes << doublings, _LONGEST_LOCK)
+        return {"failures": failures, "locked_at": now, "locked_until": now + length}
+
+    def _withdraw(self, connection: Connection, which: ColumnElement[bool]) -> list[Row[Any]]:
+        """Each was let in while its account was open, so the account is open again without it."""
+        rows = list(
+            connection.execute(update(attempts).where(which, ~_WITHDRAWN).values(worker=None).returning(attempts))
+        )
+        for row in rows:
+            if row.is_counted:
+                refund = _UPDATE.values({**_CLEARED, "failures": accounts.c.failures - 1})
+                connection.execute(refund.where(accounts.c.failures > 0), {"of": row.account_id})
+        return rows

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, and_, func, select, true
 
-from ivr.results import Result
+from ivr.results import Result, Standing
 from ivr.store.accounts import Account, Accounts
-from ivr.store.attempts import Standing
+from ivr.store.attempts import is_locked
 from ivr.store.audit import AuditEntry, as_entry
 from ivr.store.calls import WITHOUT_BULK, CallRecord, is_kept, open_record
 from ivr.store.database import Database
@@ -101,10 +101,10 @@ class Browse:
             )
 
     def _has(self, standing: Standing) -> ColumnElement[bool]:
-        now, until = self._database.now(), accounts.c.locked_until
+        locked = is_locked(self._database.now())
         if standing == Standing.OPEN:
-            return accounts.c.enrolment_id.is_not(None) & (until.is_(None) | (until <= now))
-        return until > now if standing == Standing.LOCKED else accounts.c.enrolment_id.is_(None)
+            return accounts.c.enrolment_id.is_not(None) & ~locked
+        return locked if standing == Standing.LOCKED else accounts.c.enrolment_id.is_(None)
 
 
 def with_reason(reason: str, result: str = "") -> list[ColumnElement[bool]]:

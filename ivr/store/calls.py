@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, insert, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, insert, select
 
+from ivr.store.attempts import AttemptEnd, Attempts
 from ivr.store.database import Database
 from ivr.store.errors import NotFound
 from ivr.store.guesses import Guesses
@@ -62,35 +63,45 @@ class Traces:
     audio: Sequence[Take] = ()  # dropped unless the rules keep audio
     failed_guesses: int = 0
     caller_id: str = ""
+    attempt: AttemptEnd | None = None  # how its attempt at verification ended
 
 
 class Calls:
-    def __init__(self, database: Database, guesses: Guesses) -> None:
+    def __init__(self, database: Database, attempts: Attempts, guesses: Guesses) -> None:
+        self._attempts = attempts
         self._database = database
         self._guesses = guesses
 
-    def record(self, call: CallRecord, traces: Traces = Traces()) -> None:
-        """Whatever is encrypted is kept only for an enrolled account: nobody else has consented."""
+    def record(self, call: CallRecord, traces: Traces = Traces(), replace: bool = False) -> None:
+        """Whatever is encrypted is kept only for an enrolled account: nobody else has consented.
+
+        The call's attempt ends in the same transaction, so nobody is verified off the record.
+        """
+        with self._database.writing() as connection:
+            if replace:
+                connection.execute(delete(calls).where(calls.c.id == call.call_id))
+            self.add(connection, call, traces)
+
+    def add(self, connection: Connection, call: CallRecord, traces: Traces) -> None:
         database, call_id = self._database, call.call_id
+        owner = database.find(connection, call.account, lock=True) if call.account else None
+        account_id, now = owner.id if owner else None, database.now()
+        consenting = owner if owner and owner.row["enrolment_id"] else None
         row = {"id": call_id, "purpose": call.purpose, "result": call.result, "reason": call.reason, "flag": call.flag}
-        packed, days = _packed(call, traces), database.rules.audio_days
-        audio = pack_takes(traces.audio) if days else b""
-        with database.writing() as connection:
-            owner = database.find(connection, call.account) if call.account else None
-            account_id, now = owner.id if owner else None, database.now()
-            consenting = owner if owner and owner.row["enrolment_id"] else None
-            sealed = {
-                _COLUMNS[purpose]: consenting.seal(data, purpose, call_id)
-                for purpose, data in packed.items()
-                if consenting and data
-            }
-            connection.execute(_RECORD, {"account_id": account_id, "ended_at": now, **row, **sealed})
-            if consenting and audio:
-                kept = {"expires_at": now + days * DAY, "sealed": consenting.seal(audio, "audio", call_id)}
-                connection.execute(_RECORD_AUDIO, {"call_id": call_id, **kept})
-            database.audit(connection, call.purpose, account_id, call_id, f"{call.result} {call.reason}")
-            if traces.failed_guesses:
-                self._guesses.add(connection, traces.caller_id, traces.failed_guesses)
+        sealed = {
+            _COLUMNS[purpose]: consenting.seal(data, purpose, call_id)
+            for purpose, data in _packed(call, traces).items()
+            if consenting and data
+        }
+        connection.execute(_RECORD, {"account_id": account_id, "ended_at": now, **row, **sealed})
+        if consenting and traces.audio and (days := database.rules.audio_days):
+            audio = consenting.seal(pack_takes(traces.audio), "audio", call_id)
+            connection.execute(_RECORD_AUDIO, {"call_id": call_id, "expires_at": now + days * DAY, "sealed": audio})
+        database.audit(connection, call.purpose, account_id, call_id, f"{call.result} {call.reason}")
+        if traces.attempt:
+            self._attempts.end(connection, owner, call_id, traces.attempt)
+        if traces.failed_guesses:
+            self._guesses.add(connection, traces.caller_id, traces.failed_guesses)
 
     def get(self, call_id: str) -> CallRecord:
         """With its evidence."""

@@ -1,18 +1,23 @@
 """What the parts of the store share: finding an account and its key, and writing to the audit trail."""
 
+import math
 import secrets
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from sqlalchemy import URL, Connection, bindparam, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from ivr.store.errors import NotFound, StoreError
+from ivr.results import Credential
+from ivr.store.errors import NotFound, RightsLost, StoreError
 from ivr.store.keys import Key
-from ivr.store.owner import Owner, check_account_name
+from ivr.store.owner import Owner, check_account_name, composed
 from ivr.store.rules import Rules
-from ivr.store.schema import accounts, audit, store_keys
+from ivr.store.schema import accounts, audit, store_keys, tokens, users
 from ivr.store.transactions import Transactions
 from ivr.store.upgrade import migrate
 
@@ -20,6 +25,8 @@ _BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
 _BY_NAME_LOCKED = _BY_NAME.with_for_update(key_share=True)
 _AUDIT = insert(audit)
 _LOOKUP_KEY = select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup")
+# On `time.monotonic`. A job's caller is told of failure after a while, and the job must then change nothing.
+commit_by = ContextVar("commit_by", default=math.inf)
 
 
 class Database(Transactions):
@@ -29,14 +36,33 @@ class Database(Transactions):
         self.now = clock
         self._key = key
         self.actor = actor
+        self.credential: Credential | None = None  # the actor's, if they came over HTTP
         try:
             # A wrong key rolls the migration back too.
             with self.writing() as connection:
                 migrate(connection, create)
-                self._lookup_key = self._open_lookup_key(connection)
+                self.lookup_key = self._open_lookup_key(connection)
         except BaseException:
             self.engine.dispose()
             raise
+
+    @contextmanager
+    def writing(self, synced: bool = True) -> Iterator[Connection]:
+        with super().writing(synced) as connection:
+            if self.credential:
+                self.check_rights(connection, self.credential)
+            yield connection
+            if time.monotonic() > commit_by.get():
+                raise StoreError("a change was not saved, because its call had stopped waiting for it")
+
+    def check_rights(self, connection: Connection, credential: Credential) -> None:
+        """RightsLost unless the user or token still exists, with the same role. It then stays so until the commit."""
+        table = tokens if credential.kind == "token" else users
+        query = select(table).where(table.c.name == credential.name, table.c.role == credential.role)
+        row = connection.execute(query.with_for_update(read=True, key_share=True)).mappings().first()
+        is_same = row is not None and math.isclose(row["created_at"], credential.created_at, rel_tol=0, abs_tol=1e-5)
+        if row is None or not is_same or (row.get("expires_at") or math.inf) <= self.now():
+            raise RightsLost(f"{credential} has been removed, has expired or has another role now")
 
     def _open_lookup_key(self, connection: Connection) -> Key:
         wrapped = connection.scalar(_LOOKUP_KEY.with_for_update(read=True))
@@ -61,9 +87,21 @@ class Database(Transactions):
     def owner(self, row: Mapping[Any, Any]) -> Owner:
         return Owner(row, self._key.unwrap(row["wrapped_key"], "account key", row["id"], row["name_digest"]))
 
+    def name_digest(self, connection: Connection, name: str) -> str:
+        """Spellings that Unicode holds equivalent name one account, which is created under the composed one.
+
+        Before format 0004 each spelling could have an account of its own, so the one that was given comes first.
+        """
+        spellings = dict.fromkeys([name, composed(name), unicodedata.normalize("NFD", name)])
+        if len(spellings) > 1:
+            for digest in (self.digest("name", spelling) for spelling in spellings):
+                if connection.execute(_BY_NAME, {"digest": digest}).first():
+                    return digest
+        return self.digest("name", composed(name))
+
     def find(self, connection: Connection, name: str, lock: bool = False) -> Owner | None:
         query = _BY_NAME_LOCKED if lock else _BY_NAME
-        row = connection.execute(query, {"digest": self.digest("name", name)}).mappings().first()
+        row = connection.execute(query, {"digest": self.name_digest(connection, name)}).mappings().first()
         return None if row is None else self.owner(row)
 
     def owners(self, connection: Connection, ids: Iterable[str | None]) -> dict[str | None, Owner]:
@@ -85,11 +123,11 @@ class Database(Transactions):
         if owner := self.find(connection, check_account_name(name), lock=True):
             return owner
         # If the installation's key has been rotated since this process started, nothing may be wrapped by the old one.
-        if self._open_lookup_key(connection).as_text() != self._lookup_key.as_text():
+        if self._open_lookup_key(connection).as_text() != self.lookup_key.as_text():
             raise StoreError(f"{self.location}: was restored since this process started; restart it")
         # Another server may create it first.
         with suppress(IntegrityError), connection.begin_nested():
-            connection.execute(insert(accounts), self.new_account(name, Key()))
+            connection.execute(insert(accounts), self.new_account(composed(name), Key()))
         return self.require(connection, name, lock=True)
 
     def new_account(self, name: str, key: Key) -> dict[str, Any]:
@@ -106,12 +144,12 @@ class Database(Transactions):
         }
 
     def digest(self, *parts: str) -> str:
-        return self._lookup_key.digest(*parts)
+        return self.lookup_key.digest(*parts)
 
     def rotate_key(self, new: Key) -> None:
         """Wraps every key anew, in one transaction."""
         with self.writing() as connection:
-            connection.execute(update(store_keys).values(wrapped_key=new.wrap(self._lookup_key, "store key", "lookup")))
+            connection.execute(update(store_keys).values(wrapped_key=new.wrap(self.lookup_key, "store key", "lookup")))
             rows = connection.execute(select(accounts.c.id, accounts.c.name_digest, accounts.c.wrapped_key)).mappings()
             keys = [
                 {"of": row["id"], "new": new.wrap(self.owner(row).key, "account key", row["id"], row["name_digest"])}

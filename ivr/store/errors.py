@@ -15,3 +15,7 @@ class NotFound(InputError):
 
 class Conflict(InputError):
     """The request is sound, but the store's present state rules it out."""
+
+
+class RightsLost(InputError):
+    """The user or token that began this may no longer finish it."""

@@ -4,6 +4,7 @@ Caller ids can be forged, to hide behind many or to frame one. So these counts s
 """
 
 import logging
+import re
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
@@ -19,6 +20,10 @@ LONGEST_WAIT_FOR_ONE: Seconds = 120
 _FIRST_WAIT: Seconds = 5
 _SHARE_OF_ONE_CALLER = 1 / 20
 _EVERYONE = ""
+_WITHHELD = ("anonymous", "blocked", "private", "restricted", "unavailable", "unknown", "withheld")
+# Some carriers spell those words on the keypad.
+_KEYPAD = str.maketrans("abcdefghijklmnopqrstuvwxyz", "22233344455566677778889999")
+_WITHHELD_NUMBERS = {"", *(word.translate(_KEYPAD) for word in _WITHHELD)}
 _ADD = text(
     "INSERT INTO guesses VALUES (:source, :period, :failures) "
     "ON CONFLICT (source, period) DO UPDATE SET failures = guesses.failures + excluded.failures"
@@ -26,6 +31,12 @@ _ADD = text(
 _TOTAL = select(func.coalesce(func.sum(guesses.c.failures), 0)).where(
     guesses.c.source == bindparam("source"), guesses.c.period > bindparam("after")
 )
+
+
+def is_withheld(caller_id: str) -> bool:
+    """Whether many callers share it: a word or noughts in place of a number, or an address such as anonymous@host."""
+    user, at, _ = caller_id.lower().partition("@")
+    return re.sub(r"\D", "", user.translate(_KEYPAD) if at else user).lstrip("0") in _WITHHELD_NUMBERS
 
 
 class Guesses:
@@ -37,7 +48,7 @@ class Guesses:
         limit = self._database.rules.failures_per_hour
         with self._database.reading() as connection:
             overall = self._total(connection, _EVERYONE) / limit
-            own = self._total(connection, self._source(caller_id)) if caller_id else 0
+            own = 0 if is_withheld(caller_id) else self._total(connection, self._source(caller_id))
         excess = own - max(5, int(limit * _SHARE_OF_ONE_CALLER))
         return max(
             min(_FIRST_WAIT * overall, LONGEST_WAIT_FOR_ALL) if overall >= 1 else 0.0,
@@ -45,7 +56,7 @@ class Guesses:
         )
 
     def add(self, connection: Connection, caller_id: str, failures: int) -> None:
-        for source in [_EVERYONE, self._source(caller_id)] if caller_id else [_EVERYONE]:
+        for source in [_EVERYONE] if is_withheld(caller_id) else [_EVERYONE, self._source(caller_id)]:
             connection.execute(_ADD, {"source": source, "period": self._period(), "failures": failures})
         total, limit = self._total(connection, _EVERYONE), self._database.rules.failures_per_hour
         if total // limit > (total - failures) // limit:

@@ -6,7 +6,6 @@ from datetime import datetime
 
 from sqlalchemy import Connection, RowMapping, delete, insert, select
 
-from ivr.store.codes import spend_code
 from ivr.store.consent import Consent
 from ivr.store.database import Database
 from ivr.store.errors import NotFound
@@ -14,7 +13,7 @@ from ivr.store.owner import Owner
 from ivr.store.schema import held_enrolments as held
 from ivr.store.takes import pack_takes, unpack_takes
 from ivr.store.times import as_datetime
-from ivr.store.voices import NewVoice, Voices
+from ivr.store.voices import VOUCHED, Authority, NewVoice, Voices
 from verifier.answer import Take
 
 
@@ -32,11 +31,11 @@ class HeldEnrolments:
         self._database = database
         self._voices = voices
 
-    def hold(self, account: str, voice: NewVoice, cause: str, code: str | None = None) -> None:
+    def hold(self, account: str, voice: NewVoice, cause: str, authority: Authority = VOUCHED) -> None:
         """Spends the code, and replaces any enrolment that the account already has waiting."""
         with self._database.writing() as connection:
-            owner, held_id = self._database.find_or_create(connection, account), secrets.token_hex(4)
-            spend_code(self._database, connection, owner, code)
+            owner = authority.claim(self._database, connection, account)
+            held_id = secrets.token_hex(4)
             connection.execute(delete(held).where(held.c.account_id == owner.id))
             connection.execute(
                 insert(held).values(

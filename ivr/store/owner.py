@@ -1,5 +1,6 @@
 """An account's name, and the key under which its data is sealed."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,10 @@ def check_account_name(name: str) -> str:
     if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()):
         raise InputError(f"an account's name is text of 1 to {LONGEST_NAME} printable characters, not padded by spaces")
     return name
+
+
+def composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,8 @@ class Policies:
         asked = asked or DEFAULT_POLICY
         if not _NAME.fullmatch(asked):
             raise _missing(asked)
-        parameters = {"digest": self._database.digest("name", account), "asked": asked}
         with self._database.reading() as connection:
+            parameters = {"digest": self._database.name_digest(connection, account), "asked": asked}
             rows = connection.execute(_FOR_ATTEMPT, parameters).all()
         found = {DEFAULT_POLICY: Policy(DEFAULT_POLICY, configured)} | {r.name: _read(r.name, r.terms) for r in rows}
         if asked not in found:

@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -75,6 +76,18 @@ adaptations = Table(
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("words", Integer, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("call_id", String(64), primary_key=True),
+    Column("name_digest", String(64), nullable=False, index=True),
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE")),
+    Column("is_counted", Boolean, nullable=False),
+    Column("begun_at", Double, nullable=False),
+    Column("worker", Text),
+    Column("sealed_digits", LargeBinary, nullable=False),
 )
 
 codes = Table(

@@ -6,6 +6,7 @@ from typing import Self
 
 from sqlalchemy import URL
 
+from ivr.results import Credential
 from ivr.store.accounts import Accounts
 from ivr.store.attempts import Attempts
 from ivr.store.audit import Audit
@@ -45,16 +46,20 @@ class Store:
         create: bool = True,
     ) -> None:
         self._assemble(Database(url, key, rules or Rules(), actor, clock, create))
-        self._acting: dict[str, Self] = {}
+        self._acting: dict[Credential, Self] = {}
 
-    def acting_as(self, actor: str) -> Self:
-        """The same store and connections, with another name in the audit trail. Each is kept, with its caches."""
-        if actor not in self._acting:
+    def acting_as(self, credential: Credential) -> Self:
+        """The same store and connections, which change nothing once that user or token has lost its rights.
+
+        The audit trail names them. Each is kept, with its caches.
+        """
+        if credential not in self._acting:
             other, database = copy.copy(self), copy.copy(self.database)
-            database.actor = actor
+            database.actor = str(credential)
+            database.credential = credential
             other._assemble(database)
-            self._acting[actor] = other
-        return self._acting[actor]
+            self._acting[credential] = other
+        return self._acting[credential]
 
     def _assemble(self, database: Database) -> None:
         self.database = database
@@ -63,7 +68,7 @@ class Store:
         self.audit = Audit(database)
         self.codes = Codes(database)
         self.guesses = Guesses(database)
-        self.calls = Calls(database, self.guesses)
+        self.calls = Calls(database, self.attempts, self.guesses)
         self.watchlist = Watchlist(database, self.calls)
         self.watched_voices = WatchedVoices(database)
         self.voices = Voices(database)
@@ -72,7 +77,7 @@ class Store:
         self.samples = Samples(database)
         self.local_model = LocalModel(database, self.voices)
         self.policies = Policies(database)
-        self.challenges = Challenges(database)
+        self.challenges = Challenges(database, self.calls)
         self.score_file = ScoreFile(database)
         self.users = Users(database)
         self.logins = Logins(database, self.users)

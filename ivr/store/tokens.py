@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row, delete, insert, select, update
 
+from ivr.results import Credential
 from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import tokens
@@ -25,6 +26,10 @@ class Token:
     created_at: datetime
     expires_at: datetime | None
     used_at: datetime | None  # to within a minute
+
+    @property
+    def credential(self) -> Credential:
+        return Credential("token", self.name, self.role, self.created_at.timestamp())
 
 
 class Tokens:

@@ -14,6 +14,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
+from ivr.results import Credential
 from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import login_failures, logins, users
@@ -39,6 +40,10 @@ class User:
     role: Role
     created_at: datetime
     logged_in_at: datetime | None
+
+    @property
+    def credential(self) -> Credential:
+        return Credential("console", self.name, self.role, self.created_at.timestamp())
 
 
 def new_password() -> str:

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, select
 
+from ivr.results import Credential
 from ivr.store.adaptations import FORMER_PART, add_rows, drop_adaptations, next_rows, read_adaptations
+from ivr.store.attempts import clear_failures
 from ivr.store.codes import spend_code
 from ivr.store.consent import Consent
 from ivr.store.database import Database
-from ivr.store.errors import Damaged
+from ivr.store.errors import Damaged, NotFound
 from ivr.store.owner import Owner
 from ivr.store.parts import read_part, replace_parts
 from ivr.store.schema import accounts, held_enrolments
@@ -42,6 +44,28 @@ class NewVoice:
     consent: Consent
 
 
+@dataclass(frozen=True, repr=False)
+class Authority:
+    """What entitled a speaker to enrol when they began. It must still hold when their voice is saved."""
+
+    code: str | None = None  # without one, they were vouched for
+    account_id: str | None = None  # if the account existed then
+    operator: Credential | None = None  # who vouched or placed the call, if they came over HTTP
+
+    def claim(self, database: Database, connection: Connection, account: str) -> Owner:
+        """Spends the code, and creates the account if it was new."""
+        if self.operator:
+            database.check_rights(connection, self.operator)
+        owner = database.find_or_create(connection, account)
+        if self.account_id not in (None, owner.id):
+            raise NotFound(f"account {account!r} was erased while it was being enrolled")
+        spend_code(database, connection, owner, self.code)
+        return owner
+
+
+VOUCHED = Authority()
+
+
 def voiceprint_from_usable(verifier: Verifier, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
     """For speech that cannot be asked for again: a take that this model mishears is left out, up to half of them."""
     usable = list(takes)
@@ -60,18 +84,17 @@ class Voices:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def enrol(self, account: str, voice: NewVoice, code: str | None = None) -> None:
-        """Checks no voice: `ivr.screening.submit_enrolment` does. Without `code`, the speaker is vouched for."""
+    def enrol(self, account: str, voice: NewVoice, authority: Authority = VOUCHED) -> None:
+        """Checks no voice: `submit_enrolment` does."""
         with self._database.writing() as connection:
-            owner = self._database.find_or_create(connection, account)
-            spend_code(self._database, connection, owner, code)
-            self.save(connection, owner, voice, "vouched" if code is None else "code")
+            owner = authority.claim(self._database, connection, account)
+            self.save(connection, owner, voice, "vouched" if authority.code is None else "code")
 
     def save(self, connection: Connection, owner: Owner, voice: NewVoice, authority: str) -> None:
         """Replaces any earlier voice, and any that is held, and lifts any lock."""
-        now, own = self._database.now(), update(accounts).where(accounts.c.id == owner.id)
-        fresh = {"enrolment_id": secrets.token_hex(16), "enrolled_at": now, "used_at": now}
-        connection.execute(own.values(failures=0, locked_until=None, **fresh))
+        now = self._database.now()
+        used_at = max(now, owner.row["used_at"])
+        clear_failures(connection, owner, enrolment_id=secrets.token_hex(16), enrolled_at=now, used_at=used_at)
         connection.execute(delete(held_enrolments).where(held_enrolments.c.account_id == owner.id))
         parts = {
             "consent": voice.consent.to_bytes(),
@@ -100,9 +123,10 @@ class Voices:
 
     def decoy(self, account: str) -> str | None:
         """Some other enrolled account, always the same one for this name, known or not."""
-        digest, digests = self._database.digest("name", account), accounts.c.name_digest
+        digests = accounts.c.name_digest
         enrolled = select(accounts).where(accounts.c.enrolment_id.is_not(None)).order_by(digests).limit(1)
         with self._database.reading() as connection:
+            digest = self._database.name_digest(connection, account)
             for others in (digests > digest, digests < digest):
                 if row := connection.execute(enrolled.where(others)).mappings().first():
                     return self._database.owner(row).name

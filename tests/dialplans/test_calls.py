@@ -12,6 +12,7 @@ from sim.asterisk import real_pbx
 from sim.live import DialplanResult, staged_server
 from sim.speakers import Repertoire
 from sim.transport import Stage
+from tests.attempts import begin
 from tests.serving import AMI, SERVER, Pair, install
 
 AGENTS = """
@@ -57,7 +58,7 @@ async def test_enrolment_verification_and_the_example_queue(tmp_path, verifier, 
         holder, impostor = cast.speakers
         known, locked = cast.account(holder), cast.account(impostor)
         for _ in range(5):
-            store.attempts.begin(locked)
+            begin(store, locked)
         code = store.codes.issue("007").digits
         async with (
             asyncio.timeout(300),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from ivr.store import CallRecord, Consent, NewVoice, Rules, Store, Traces
+from ivr.store import Authority, CallRecord, Consent, NewVoice, Rules, Store, Traces
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
 from tests.postgres import running_postgres
@@ -60,7 +60,7 @@ class Bench:
         return NewVoice(takes, self.model.enrol(takes), b"0" + bytes(400), self.consent)
 
     def enrol(self, account, digits="0123456789", code=None):
-        self.store.voices.enrol(account, self.voice(digits), code)
+        self.store.voices.enrol(account, self.voice(digits), Authority(code))
         return self.store.voices.load(account, self.model)
 
     def adapt(self, voice, digits, store=None):

@@ -98,10 +98,10 @@ def test_a_challenge_is_taken_once_in_time_and_goes_with_its_account(bench, stor
             return None
 
     bench.enrol("1")
-    shared, late, erased = (store.challenges.put("1", Purpose.VERIFY, {"n": 1}, life)[0] for life in (9, 9, 99))
+    shared, late, erased = (store.challenges.put("1", Purpose.VERIFY, {"call_id": "1"}, life)[0] for life in (9, 9, 99))
     assert take(shared, Purpose.ENROL) is None
     with ThreadPoolExecutor(4) as pool:
-        assert list(filter(None, pool.map(take, [shared] * 4))) == [("1", {"n": 1})]
+        assert list(filter(None, pool.map(take, [shared] * 4))) == [("1", {"call_id": "1"})]
     bench.now += 9
     assert take(late) is None
     assert len(store.challenges.of("1")) == 1
@@ -115,7 +115,7 @@ def test_all_of_it_survives_a_new_key_and_a_backup_and_no_secret_is_stored(bench
     store.policies.apply(policy := Policy("strict", OperatingPoint(0.0001)))
     store.policies.assign("1", "strict")
     token, login = store.tokens.issue("crm", Role.VIEWER), store.logins.open("ada", PASSWORD, "203.0.113.9")
-    challenge, _ = store.challenges.put("1", Purpose.ENROL, {"code": "91827364"}, 60)
+    challenge, _ = store.challenges.put("1", Purpose.ENROL, {"code": "91827364", "call_id": "1"}, 60)
     store.database.rotate_key(key := Key())
     back_up(store, backup := tmp_path / "backup.db")
     for secret in (PASSWORD, token, login, challenge, "91827364", "203.0.113.9"):
@@ -123,6 +123,6 @@ def test_all_of_it_survives_a_new_key_and_a_backup_and_no_secret_is_stored(bench
     with Store(sqlite_url(backup), key, clock=lambda: bench.now) as copy:
         assert copy.tokens.find(token).name == "crm"
         assert copy.logins.find(copy.logins.open("ada", PASSWORD, "a"))
-        assert copy.challenges.take(challenge, Purpose.ENROL) == ("1", {"code": "91827364"})
+        assert copy.challenges.take(challenge, Purpose.ENROL) == ("1", {"code": "91827364", "call_id": "1"})
         assert copy.policies.for_attempt("1", "", OperatingPoint()) == policy
         assert copy.policies.undo(copy.policies.apply(Policy("new", policy.point)).id).id == 3

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import event
 
 from ivr.store import CallFilter, CallRecord, Overview, Standing
+from tests.attempts import begin
 from verifier.errors import InputError
 
 ENDINGS = [("verified", "voice-matched"), ("rejected", "voice-differs"), ("rejected", "replayed")]
@@ -58,7 +59,7 @@ def test_accounts_and_counts(bench, store, calls):
     for number in range(3, 10):
         store.codes.issue(str(number))
     for _ in range(5):
-        store.attempts.begin("2")
+        begin(store, "2")
     assert sorted(every_page(store.browse.accounts), key=lambda account: account.name) == store.accounts.all()
     assert [len(every_page(partial(store.browse.accounts, standing))) for standing in Standing] == [1, 1, 7]
     assert store.browse.overview() == Overview({"verified": 8, "rejected": 16}, 8, 9, 2, 1, 0, 0)

@@ -6,8 +6,9 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import Engine, event, insert
 
-from ivr.store import Standing, StoreError
+from ivr.store import Authority, Standing, StoreError
 from ivr.store.schema import accounts
+from tests.attempts import begin, succeed
 
 
 def only(database):
@@ -24,7 +25,10 @@ def test_a_full_disk_loses_nothing_and_the_store_recovers(bench, store):
         connection.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the file's present size
 
     event.listen(engine, "checkout", leave_no_room)
-    for act in (lambda: store.voices.enrol("1", bench.voice(*"23456789"), code), lambda: bench.call("call", "1")):
+    for act in (
+        lambda: store.voices.enrol("1", bench.voice(*"23456789"), Authority(code)),
+        lambda: bench.call("call", "1"),
+    ):
         with pytest.raises(StoreError, match="disk is full"):
             act()
     assert bench.built_from("1") == "11"
@@ -38,15 +42,15 @@ def test_a_full_disk_loses_nothing_and_the_store_recovers(bench, store):
 def test_the_database_can_crash_and_come_back(bench, store, postgres):
     voice = bench.enrol("1", "11")
     for _ in range(5):
-        store.attempts.begin("1")
+        begin(store, "1")
     postgres.stop()
     try:
-        for act in (store.ping, lambda: store.attempts.begin("1"), lambda: store.attempts.succeed(voice)):
+        for act in (store.ping, lambda: begin(store, "1"), lambda: succeed(store, voice)):
             with pytest.raises(StoreError):
                 act()
     finally:
         postgres.start()
-    assert (bench.built_from("1"), store.attempts.begin("1")) == ("11", Standing.LOCKED)
+    assert (bench.built_from("1"), begin(store, "1")) == ("11", Standing.LOCKED)
 
 
 @only("sqlite")
@@ -64,12 +68,12 @@ def test_start_up_and_a_call_take_as_many_steps_with_100_000_accounts_as_with_te
             with bench.open() as server:
                 server.purge()
                 server.guesses.wait("555")
-                server.attempts.begin("0")
+                begin(server, "0")
                 server.calls.fingerprints("0")
                 server.watched_voices.current(bench.model)
                 voice = server.voices.load("0", bench.model)
                 server.samples.holders(1)
-                server.attempts.succeed(voice)
+                succeed(server, voice)
                 bench.call(call_id, "0", server, failed_guesses=1)
                 bench.adapt(voice, "1", server)
                 with suppress(StoreError):  # the filler's keys do not open

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from ivr.store import CodeSpent, Standing
+from ivr.store import Authority, CodeSpent, Standing
+from tests.attempts import begin, succeed
 
 
 def from_many_servers(bench, act, count=12):
@@ -58,7 +59,7 @@ def test_of_parallel_enrolments_with_one_code_one_is_saved(bench, store):
 
     def enrol(server):
         try:
-            server.voices.enrol("1", bench.voice("1"), code)
+            server.voices.enrol("1", bench.voice("1"), Authority(code))
         except CodeSpent:
             return False
         return True
@@ -68,38 +69,38 @@ def test_of_parallel_enrolments_with_one_code_one_is_saved(bench, store):
 
 def test_parallel_attempts_get_five_tries_in_all(bench, store):
     bench.enrol("1")
-    standings = from_many_servers(bench, lambda server: server.attempts.begin("1"))
+    standings = from_many_servers(bench, lambda server: begin(server, "1"))
     assert (standings.count(Standing.OPEN), standings.count(Standing.LOCKED)) == (5, 7)
     assert store.accounts.get("1").standing is Standing.LOCKED
     store.attempts.unlock("1")
-    assert store.attempts.begin("1") is Standing.OPEN
+    assert begin(store, "1") is Standing.OPEN
 
 
 def test_success_at_the_fifth_try_clears_the_count(bench, store):
     voice = bench.enrol("1")
-    assert {store.attempts.begin("1") for _ in range(5)} == {Standing.OPEN}
-    assert store.attempts.succeed(voice)
+    assert {begin(store, "1") for _ in range(5)} == {Standing.OPEN}
+    assert succeed(store, voice)
     assert store.accounts.get("1").failures == 0
 
 
 def test_unknown_and_unenrolled_accounts_have_no_attempts(store):
     store.codes.issue("1")
-    assert {store.attempts.begin("1"), store.attempts.begin("2")} == {Standing.NOT_ENROLLED}
+    assert {begin(store, "1"), begin(store, "2")} == {Standing.NOT_ENROLLED}
     assert len(store.accounts.all()) == 1
 
 
 def test_each_failure_after_a_lock_doubles_it_on_every_server(bench, store):
     bench.enrol("1")
     for _ in range(4):
-        store.attempts.begin("1")
+        begin(store, "1")
     for minutes in (15, 30, 60, 120):
-        assert from_many_servers(bench, lambda server: server.attempts.begin("1"), 4).count(Standing.OPEN) == 1
+        assert from_many_servers(bench, lambda server: begin(server, "1"), 4).count(Standing.OPEN) == 1
         bench.now += 60 * minutes - 1
-        assert store.attempts.begin("1") is Standing.LOCKED
+        assert begin(store, "1") is Standing.LOCKED
         assert store.accounts.get("1").locked_until.timestamp() == bench.now + 1
         bench.now += 1
     store.attempts.unlock("1")
-    assert [store.attempts.begin("1") for _ in range(6)] == [Standing.OPEN] * 5 + [Standing.LOCKED]
+    assert [begin(store, "1") for _ in range(6)] == [Standing.OPEN] * 5 + [Standing.LOCKED]
 
 
 def test_a_failing_caller_id_is_slowed_alone_and_is_forgiven(bench, store):

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ivr.store import Conflict, NotFound, Policy
+from ivr.store import Conflict, NotFound, Policy, Role
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 
@@ -12,9 +12,11 @@ LAX, STRICT = Policy("lax", OperatingPoint(0.05, 4, 6)), Policy("strict", Operat
 
 def test_a_change_reaches_another_server_is_audited_and_can_be_undone(bench, store):
     applied = Policy("default", OperatingPoint(0.01))
+    store.tokens.issue("ada", Role.ADMINISTRATOR)
+    [ada] = store.tokens.all()
     with bench.open() as other:
         assert other.policies.for_attempt("1", "", FILE) == Policy("default", FILE)
-        first = store.acting_as("ada").policies.apply(applied)
+        first = store.acting_as(ada.credential).policies.apply(applied)
         second = store.policies.apply(Policy("default", OperatingPoint(0.03)))
         with pytest.raises(Conflict, match="not the newest"):
             store.policies.undo(first.id)
@@ -23,9 +25,9 @@ def test_a_change_reaches_another_server_is_audited_and_can_be_undone(bench, sto
         assert store.policies.for_attempt("1", "", FILE) == applied
         store.policies.remove("default")
         assert other.policies.all(FILE) == [Policy("default", FILE)]
-    entries = store.audit.entries()
+    entries = store.audit.entries()[1:]
     assert [(entry.actor, entry.action) for entry in entries] == [
-        ("ada", "policy-applied"),
+        ("token ada", "policy-applied"),
         ("server", "policy-applied"),
         ("server", "policy-undone"),
         ("server", "policy-removed"),

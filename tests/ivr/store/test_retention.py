@@ -5,6 +5,7 @@ from sqlalchemy import text
 
 from ivr.store import StoreError
 from ivr.store.rules import DAY
+from tests.attempts import begin, succeed
 from verifier.errors import InputError
 
 
@@ -26,8 +27,8 @@ def test_an_account_unused_for_three_years_is_erased(bench, store):
     voice, _, _ = (bench.enrol(name) for name in ("used", "unused", "invited"))
     unused_id = store.accounts.get("unused").id
     bench.now += 1095 * DAY
-    store.attempts.succeed(voice)
-    store.attempts.begin("unused")  # anyone can fail, so that is no use
+    succeed(store, voice)
+    begin(store, "unused")  # anyone can fail, so that is no use
     store.purge()
     assert len(store.accounts.all()) == 3
     bench.now += DAY

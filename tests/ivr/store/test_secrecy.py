@@ -5,6 +5,7 @@ import pytest
 
 from ivr.store import StoreError
 from ivr.store.keys import Key
+from tests.attempts import succeed
 from verifier.audio import to_pcm
 from verifier.errors import InputError
 
@@ -108,7 +109,7 @@ def test_erasure_destroys_the_key_and_keeps_a_nameless_trail(bench, store):
         "enrolment-held",
         "erased",
     ]
-    assert not store.attempts.succeed(voice)
+    assert not succeed(store, voice)
     assert bench.built_from("other") == "22"
     with pytest.raises(InputError, match="no account"):
         store.accounts.get(ACCOUNT)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ivr.store import StoreError, transactions
+from tests.attempts import begin
 
 pytestmark = pytest.mark.parametrize("bench", ["sqlite"], indirect=True)
 
@@ -30,7 +31,7 @@ def test_a_writer_that_waits_too_long_gives_up_and_holds_up_no_other(store, monk
     assert [entry.action for entry in store.audit.entries()] == ["second"]
 
 
-def test_the_write_after_a_success_waits_for_the_disk(bench, store):
-    assert store.attempts.succeed(bench.enrol("1"))
+def test_the_write_after_one_that_did_not_waits_for_the_disk(bench, store):
+    begin(store, "1")
     with store.database.writing() as connection:
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2  # FULL

@@ -1,8 +1,15 @@
+from datetime import timedelta
+
 import numpy as np
 import pytest
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine, event, insert
 
-from ivr.store import Standing
+from ivr.store import Authority, NotFound, Policy, Role, Standing
+from ivr.store.errors import RightsLost
+from ivr.store.keys import Key
+from ivr.store.schema import accounts
+from tests.attempts import succeed
+from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 
 
@@ -50,7 +57,7 @@ def test_a_new_model_that_mishears_a_take_still_rebuilds_the_voiceprint(bench, s
 def test_a_held_enrolment_changes_nothing_until_that_very_one_is_approved(bench, store):
     bench.enrol("1", "11")
     code = store.codes.issue("1").digits
-    store.held.hold("1", bench.voice("22"), "voice-differs", code)
+    store.held.hold("1", bench.voice("22"), "voice-differs", Authority(code))
     (reviewed,) = store.held.all()
     assert (bench.built_from("1"), store.codes.check("1", code)) == ("11", False)
     store.held.hold("1", bench.voice("33"), "watchlisted")
@@ -79,7 +86,7 @@ def test_a_former_voice_cannot_adapt_or_clear_a_new_enrolment(bench, store):
     bench.adapt(former, "4")
     assert bench.built_from("1") == "22"
     assert store.voices.speech("1")[1] == []
-    assert not store.attempts.succeed(former)
+    assert not succeed(store, former)
 
 
 def test_a_revert_wins_over_an_adaptation_in_progress(bench, store):
@@ -108,3 +115,57 @@ def test_an_enrolment_that_fails_at_its_last_write_changes_nothing(bench, store)
     assert bench.built_from("1") == "11"
     assert store.codes.check("1", code)
     assert [(account.name, account.standing) for account in store.accounts.all()] == [("1", Standing.OPEN)]
+
+
+def test_spellings_that_look_the_same_are_one_account(bench, store):
+    composed, decomposed = "Jos\u00e9", "Jose\u0301"
+    store.codes.issue(decomposed)
+    bench.enrol(composed)
+    store.policies.apply(Policy("strict", OperatingPoint(0.0001)))
+    store.policies.assign(composed, "strict")
+    assert [account.name for account in store.accounts.all()] == [composed]
+    assert store.policies.for_attempt(decomposed, "", OperatingPoint()).name == "strict"
+    assert succeed(store, store.voices.load(decomposed, bench.model))
+
+
+def test_accounts_that_were_stored_under_either_spelling_stay_apart_and_are_found(bench, store):
+    with store.database.writing() as connection:
+        for name in ("Jos\u00e9", "Jose\u0301", "Zoe\u0308"):
+            connection.execute(insert(accounts), store.database.new_account(name, Key()))
+    assert store.accounts.get("Jos\u00e9").id != store.accounts.get("Jose\u0301").id
+    store.codes.issue("Zo\u00eb")
+    assert len(store.accounts.all()) == 3
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_an_enrolment_does_not_bring_back_an_account_that_was_erased_meanwhile(bench, store, held):
+    store.accounts.create("1")
+    authority = Authority(account_id=store.accounts.get("1").id)
+    store.accounts.erase("1")
+    with pytest.raises(NotFound, match="erased"):
+        voice = bench.voice("1")
+        store.held.hold("1", voice, "watchlisted", authority) if held else store.voices.enrol("1", voice, authority)
+    assert not store.accounts.all()
+
+
+@pytest.mark.parametrize("loss", ["removed", "demoted", "revoked", "reissued", "expired"])
+def test_nothing_is_saved_for_an_operator_who_has_lost_their_rights(bench, store, loss):
+    for name in ("ada", "other"):
+        store.users.add(name, Role.ADMINISTRATOR, "correct horse battery")
+    store.tokens.issue("ada", Role.ADMINISTRATOR, timedelta(hours=1))
+    operator = (store.users if loss in ("removed", "demoted") else store.tokens).all()[0].credential
+    store.voices.enrol("1", bench.voice("1"), Authority(operator=operator))
+    bench.now += 3600 if loss == "expired" else 1
+    if loss == "removed":
+        store.users.remove("ada")
+    if loss == "demoted":
+        store.users.set_role("ada", Role.VIEWER)
+    if loss in ("revoked", "reissued"):
+        store.tokens.revoke("ada")
+    if loss == "reissued":
+        store.tokens.issue("ada", Role.ADMINISTRATOR)
+    with pytest.raises(RightsLost):
+        store.voices.enrol("2", bench.voice("1"), Authority(operator=operator))
+    with pytest.raises(RightsLost):
+        store.acting_as(operator).accounts.erase("1")
+    assert [account.name for account in store.accounts.all()] == ["1"]
