@@ -7,22 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verifier.answer import parse_digits
-from verifier.audio import Samples, Seconds
-from verifier.audio_files import read_audio
+from verifier.audio import Samples
+from verifier.audio_files import Recording
 from verifier.errors import InputError
-
-
-@dataclass(frozen=True)
-class Recording:
-    """A file, or part of one."""
-
-    path: Path
-    start: Seconds | None = None
-    end: Seconds | None = None
-    channel: int | None = None
-
-    def read(self) -> Samples:
-        return read_audio(self.path, self.start, self.end, self.channel)
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from os import PathLike
 from pathlib import Path
 
 from verifier.answer import Answer, Check, Take
+from verifier.audio_files import Recording
 from verifier.decision import OperatingPoint
 from verifier.derived import Evidence, Voiceprint
 from verifier.engine import Verifier
 from verifier.errors import InputError, UnusableTake
-from verifier.rows import Recording, Row
+from verifier.rows import Row
 from verifier.tables import read_table, write_table
 
 _ADDED = ("score", "heard", "decision")

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from pydantic import Base64Bytes, BaseModel, Field
 
 from dopline.api.gate import ApplicationsStore, Server, require_role
@@ -22,6 +22,7 @@ router = APIRouter(tags=["voices"])
 _AUDIO = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 _REFUSED: dict[str, Any] = {"model": Failure, "description": "No challenge is given; the refusal is a call on record."}
 CallerId = Annotated[str, Field(max_length=80, description="A number or address. One that keeps failing is slowed.")]
+Channel = Annotated[int | None, Query(description="The speaker's side, if the channels differ. 1 is the left.")]
 
 
 class VerificationRequest(Input):
@@ -74,11 +75,14 @@ async def begin_verification(
 
 @router.put("/verifications/{challenge}", openapi_extra={"requestBody": _AUDIO})
 async def finish_verification(
-    challenge: str, request: Request, store: ApplicationsStore, service: Server
+    challenge: str, request: Request, store: ApplicationsStore, service: Server, channel: Channel = None
 ) -> CallWithTurns:
-    """The body is one mono WAV, FLAC, Ogg or MP3 file, of up to 60 s and 16 MiB. Test `verified`, not the status."""
+    """The body is one WAV, FLAC, MP3, Ogg, WebM, MP4 or AMR file, of up to 60 s and 16 MiB.
+
+    Test `verified`, not the status. A file that is refused leaves the challenge open.
+    """
     audio, limiter = await request.body(), request.app.state.uploads.verifying
-    return await _result(store, limiter, lambda: _challenger(service, store).verify(challenge, decode(audio)))
+    return await _result(store, limiter, lambda: _challenger(service, store).verify(challenge, decode(audio, channel)))
 
 
 @router.post("/enrolments", status_code=201, responses={403: _REFUSED})
@@ -100,14 +104,19 @@ async def begin_enrolment(
 
 @router.put("/enrolments/{challenge}")
 async def finish_enrolment(
-    challenge: str, upload: EnrolmentUpload, request: Request, store: ApplicationsStore, service: Server
+    challenge: str,
+    upload: EnrolmentUpload,
+    request: Request,
+    store: ApplicationsStore,
+    service: Server,
+    channel: Channel = None,
 ) -> CallWithTurns:
     """Up to 60 s a recording, and 600 s and 16 MiB in all. The voice is saved only if `result` is `enrolled`."""
 
     def enrol() -> str:
         recordings: list[Samples] = []
         for number, audio in enumerate(upload.recordings, 1):
-            recordings.append(decode(audio, f"recording {number}"))
+            recordings.append(decode(audio, channel, f"recording {number}"))
             if sum(map(len, recordings)) > LONGEST_RECORDING * SAMPLE_RATE:
                 raise InputError(f"the recordings are longer than the limit of {LONGEST_RECORDING:.0f} s in all")
         return _challenger(service, store).enrol(challenge, recordings, upload.consent)

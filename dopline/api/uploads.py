@@ -1,17 +1,11 @@
 """Uploaded recordings."""
 
-import io
-
-import numpy as np
-import soundfile
-import soxr
 from anyio import CapacityLimiter
 
 from ivr.recordings import LONGEST_ATTEMPT
-from verifier.audio import SAMPLE_RATE, Samples
+from verifier.audio import Samples
+from verifier.audio_files import decode_audio
 from verifier.errors import InputError
-
-_HIGHEST_RATE = 48_000
 
 
 class Uploads:
@@ -21,19 +15,12 @@ class Uploads:
         self.verifying, self.enrolling = CapacityLimiter(1), CapacityLimiter(1)
 
 
-def decode(audio: bytes, name: str = "the recording") -> Samples:
-    """In memory: a voice is never on the disk in the clear."""
+def decode(audio: bytes, channel: int | None, name: str = "the recording") -> Samples:
+    """Called before the challenge is spent, so a file that is refused costs its speaker nothing.
+
+    The attempt is not given back instead, or sending rubbish would be a free way to draw other digits.
+    """
     try:
-        with soundfile.SoundFile(io.BytesIO(audio)) as file:
-            rate = file.samplerate
-            if file.channels != 1 or not SAMPLE_RATE <= rate <= _HIGHEST_RATE:
-                raise InputError(f"{name} must be mono, at 8 to 48 kHz; it has {file.channels} channel(s) at {rate} Hz")
-            samples = file.read(round(LONGEST_ATTEMPT * rate) + 1, dtype="float32")
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"{name} is not a WAV, FLAC, Ogg or MP3 file: {error.error_string}") from error
-    if len(samples) > LONGEST_ATTEMPT * rate:
-        raise InputError(f"{name} is longer than the limit of {LONGEST_ATTEMPT:.0f} s")
-    if not np.isfinite(samples).all():
-        raise InputError(f"{name} holds samples that are not numbers")
-    samples = samples.clip(-1, 1)
-    return np.asarray(soxr.resample(samples, rate, SAMPLE_RATE) if rate > SAMPLE_RATE else samples)
+        return decode_audio(audio, name, channel, LONGEST_ATTEMPT)
+    except InputError as error:
+        raise InputError(f"{error}. This has not used up the challenge: answer it again before it expires") from error

@@ -20,18 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_channel(parser)
     add_config(parser)
     add_json(parser)
-    parser.epilog = "Exits 0 only on accept. Anything else counts towards the account's lock, as a failed call does."
+    parser.epilog = "Exits 0 only on accept. Other decisions count towards the account's lock; a refused file does not."
 
 
 def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
+    from ivr.recordings import LONGEST_ATTEMPT
     from verifier.answer import Take
-    from verifier.audio_files import read_audio
+    from verifier.audio_files import Recording
     from verifier.free_speech import FreeSpeech
 
+    samples = Recording(args.recording, channel=args.channel).read(LONGEST_ATTEMPT)
+    take = FreeSpeech(samples) if args.digits is None else Take(samples, args.digits)
     with Installation(args.config) as installation:
-        samples = read_audio(args.recording, channel=args.channel)
-        take = FreeSpeech(samples) if args.digits is None else Take(samples, args.digits)
         verdict = installation.verify(args.account, take, policy=args.policy)
     score = "" if verdict.score is None else f"  score {verdict.score:.1f}"
     heard = f"  heard {' '.join(verdict.heard)}" if verdict.heard else ""

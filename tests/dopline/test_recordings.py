@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import soxr
 import dopline
 from dopline.cli import main
 from sim.speakers import read_speakers, silence
+from tests.memory_cap import run_capped
 from verifier.audio_files import write_audio
 
 DIGITS = "047193"
@@ -72,7 +74,11 @@ def test_a_stereo_recording_at_another_rate_needs_its_channel(run, attempts):
 
 
 def test_bad_input_is_named_and_costs_no_attempt(run, corpus):
+    Path("half.wav").write_bytes(Path("m20.wav").read_bytes()[:30_000])
+    Path("header.wav").write_bytes(Path("m20.wav").read_bytes()[:40] + bytes(4))
     for arguments, message in [
+        (["verify", "m20", "half.wav", "-d", DIGITS], "cut short"),
+        (["verify", "m20", "header.wav", "-d", DIGITS], "holds no audio"),
         (["verify", "m20", "m20.wav", "-d", "47193"], "needs 6 to 12 digits"),
         (["verify", "m20", "m20.wav", "-d", "4.7e5"], "not a list of digits"),
         (["verify", "m20", "missing.wav", "-d", DIGITS], "no such file"),
@@ -87,6 +93,17 @@ def test_bad_input_is_named_and_costs_no_attempt(run, corpus):
     (account,) = json.loads(run("accounts", "list", "--json")[1])
     assert account["failures"] == 0
     assert decide(run, "m20.wav") == (0, "accept")
+
+
+@pytest.mark.parametrize("has_length", [True, False])
+def test_a_small_file_that_unpacks_to_ten_minutes_is_refused_in_little_memory(tmp_path, has_length):
+    with soundfile.SoundFile(path := tmp_path / "long.flac", "w", 192_000, 1) as file:
+        for _ in range(590):
+            file.write(np.zeros(192_000, np.int16))
+    if not has_length:
+        path.write_bytes(path.read_bytes()[:22] + bytes(4) + path.read_bytes()[26:])
+    result = run_capped(["verify", "1", path, "-d", DIGITS], 400)
+    assert (result.returncode, "longer than the limit of 60 s" in result.stderr) == (2, True), result.stderr
 
 
 def test_from_python(tmp_path, corpus, attempts):

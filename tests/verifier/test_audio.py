@@ -1,3 +1,4 @@
+import socket
 import struct
 
 import numpy as np
@@ -7,8 +8,9 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.recorders import RECORDERS, recorded
 from verifier.audio import SAMPLE_RATE, from_pcm, to_pcm
-from verifier.audio_files import read_audio
+from verifier.audio_files import decode_audio, read_audio
 from verifier.errors import InputError
 from verifier.tables import read_table, write_table
 from verifier.trials import score_trials
@@ -47,6 +49,7 @@ def save(folder, name, samples=SWEEP, prefix=""):
 def test_each_format_gives_the_same_samples_whole_or_in_part(tmp_path, name):
     path = save(tmp_path, name)
     whole, part = read_audio(path), read_audio(path, 1.5, 2.5)
+    assert np.std(read_audio(path, 2.5)[:7999] - SWEEP[20000:27999]) < 0.25 * SWEEP.std()
     assert whole.dtype == np.float32 and len(SWEEP) <= len(whole) <= len(SWEEP) + 400
     assert np.std(whole[: len(SWEEP)] - SWEEP) < 0.15 * SWEEP.std()
     assert np.std(part[:7999] - SWEEP[12000:19999]) < 0.25 * SWEEP.std()
@@ -78,12 +81,73 @@ def test_a_truncated_file_is_refused(tmp_path, name, kept):
         read_audio(path)
 
 
-def test_a_streamed_wav_file_has_no_length_and_is_read(tmp_path):
+@pytest.mark.parametrize("name", RECORDERS)
+def test_what_recorders_make_is_read_whole_or_in_part_from_the_disk_or_memory(tmp_path, name):
+    (path := tmp_path / name).write_bytes(recorded(SWEEP, name))
+    whole = read_audio(path)
+    delay = np.correlate(whole, SWEEP[:-1000]).argmax()  # a file with no header cannot tell of its encoder's delay
+    assert len(SWEEP) <= len(whole) <= len(SWEEP) + 1000
+    assert np.std(whole[delay : delay + 30000] - SWEEP[:30000]) < 0.15 * SWEEP.std()
+    assert abs(np.correlate(whole, read_audio(path, 2)[:8000]).argmax() - 16000) <= 8  # WebM counts in milliseconds
+    if name != "a.g722":
+        assert (decode_audio(path.read_bytes(), "it", None, 60) == whole).all()
+
+
+@pytest.mark.parametrize("name", ["saved.webm", "phone.m4a", "safari.mp4", "piped.flac"])
+def test_a_recorders_file_that_is_cut_short_is_refused(name):
+    audio = recorded(SWEEP, name)
+    with pytest.raises(InputError, match=r"cut short|damaged"):
+        decode_audio(audio[: len(audio) * 5 // 8], "it", None, 60)
+
+
+@pytest.mark.parametrize(("magic", "frame"), [(b"#!AMR\n", b"\x3c" + bytes(31)), (b"#!AMR-WB\n", b"\x44" + bytes(60))])
+def test_amr_is_read(magic, frame):
+    assert len(decode_audio(magic + 100 * frame, "it", None, 60)) == 2 * SAMPLE_RATE
+
+
+@pytest.mark.parametrize("claimed", [0, 2048, 0x7FFFF000, 0xFFFFFFFF])
+def test_a_wav_file_that_was_piped_or_never_closed_is_read_to_its_end(tmp_path, claimed):
     path = save(tmp_path, "pcm.wav")
     data = bytearray(path.read_bytes())
-    data[4:8] = data[40:44] = struct.pack("<I", 0xFFFFFFFF)
+    data[4:8] = struct.pack("<I", min(claimed + 36, 0xFFFFFFFF))
+    data[40:44] = struct.pack("<I", claimed)
     path.write_bytes(data)
-    assert len(read_audio(path)) == len(SWEEP)
+    assert read_audio(path) == pytest.approx(SWEEP, abs=1e-4)
+
+
+@pytest.mark.parametrize("tags", [b"LIST\x10\0\0\0INFOINAM\4\0\0\0call", b"TAG" + bytes(125)])
+def test_tags_after_a_wav_files_audio_are_not_audio(tmp_path, tags):
+    data = save(tmp_path, "pcm.wav").read_bytes()
+    assert len(decode_audio(data + tags, "it", None, 60)) == len(SWEEP)
+
+
+def test_a_playlist_opens_no_file_and_no_connection(tmp_path):
+    save(tmp_path, "a.mp3")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/a.mp3"
+        for name, text in (
+            ("list.m3u8", f"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\n{url}\n#EXT-X-ENDLIST\n"),
+            ("list.wav", "ffconcat version 1.0\nfile a.mp3\n"),
+        ):
+            (tmp_path / name).write_text(text)
+            with pytest.raises(InputError, match="not in an audio format"):
+                read_audio(tmp_path / name)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_a_raw_file_is_mono_or_has_mixmonitors_two_channels(tmp_path, corpus):
+    path = tmp_path / "call.raw"
+    caller, agent = (read_audio(corpus / "dev" / "attempts" / name)[:16000] for name in ("0000.wav", "0001.wav"))
+    for sides in ([caller], [caller, caller]):
+        path.write_bytes(to_pcm(np.stack(sides, axis=1)))
+        assert np.array_equal(read_audio(path), caller)
+    for other in (agent, 0 * agent, np.roll(caller, 160)):
+        path.write_bytes(to_pcm(np.stack([caller, other], axis=1)))
+        with pytest.raises(InputError, match="2 channels differ"):
+            read_audio(path)
+        assert np.array_equal(read_audio(path, channel=1), caller)
 
 
 def test_a_streamed_ogg_file_has_no_end_mark_and_is_read(tmp_path):
@@ -112,7 +176,7 @@ def test_an_hour_is_refused_whole_and_read_in_parts(tmp_path):
         read_audio(path, 1e300)
 
 
-def test_a_file_that_cannot_seek_is_read_anew_when_it_changes(tmp_path):
+def test_a_file_is_read_anew_when_it_changes(tmp_path):
     assert read_audio(save(tmp_path, "a.gsm"), 1, 2).std() > 0.1
     assert read_audio(save(tmp_path, "a.gsm", np.zeros(24000, np.float32)), 1, 2).std() < 0.01
 

@@ -11,6 +11,7 @@ import soxr
 
 from ivr.store import Policy
 from sim.speakers import Repertoire
+from tests.recorders import recorded
 from tests.whole_calls import speakers_in
 from verifier.decision import OperatingPoint
 
@@ -103,16 +104,30 @@ def test_a_bad_upload_is_named_and_leaves_the_challenge_usable(api, holder):
     challenge = api("POST", "/verifications", {"account": "007"})
     path, speech = f"/verifications/{challenge['id']}", holder.say(challenge["digits"])
     for audio, cause in (
-        (b"", "is not a WAV"),
-        (b"RIFF" + bytes(99), "is not a WAV"),
-        (encoded(np.stack([speech, speech], axis=1)), "must be mono"),
-        (encoded(speech, 4000), "8 to 48 kHz"),
+        (b"", "is empty"),
+        (b"RIFF" + bytes(99), "damaged"),
+        (encoded(speech)[:40_000], "cut short"),
+        (encoded(np.stack([speech, speech[::-1]], axis=1)), "channels differ"),
         (encoded(np.zeros(61 * 8000), 8000, "FLAC"), "limit of 60 s"),
     ):
-        assert cause in api("PUT", path, content=audio, expect=422)["error"]
+        error = api("PUT", path, content=audio, expect=422)["error"]
+        assert cause in error and "not used up the challenge" in error
+    assert api("GET", "/accounts/007")["failures"] == 1  # the challenge's own, which no rubbish takes back
     api("PUT", path, content=bytes((16 << 20) + 1), expect=413)
     api("PUT", path, content=iter([bytes(1 << 20)] * 17), expect=413)
     assert api("PUT", path, content=encoded(speech, 44100))["verified"]
+    assert api("GET", "/accounts/007")["failures"] == 0
+
+
+def test_what_browsers_phones_and_call_recorders_make_is_verified(api, holder):
+    for query, encode in (
+        ("", lambda speech: recorded(speech, "browser.webm")),
+        ("", lambda speech: recorded(speech, "phone.m4a")),
+        ("?channel=2", lambda speech: encoded(np.stack([speech[::-1], speech], axis=1))),
+    ):
+        challenge = api("POST", "/verifications", {"account": "007"})
+        audio = encode(holder.say(challenge["digits"]))
+        assert api("PUT", f"/verifications/{challenge['id']}{query}", content=audio)["verified"]
 
 
 def test_nothing_is_enrolled_without_authority_consent_and_the_prompted_digits(api, people):
