@@ -1,38 +1,48 @@
-"""The worker processes of one machine: starting them, replacing any that die, and what they report."""
+"""The worker processes of one machine, and what they report. While none can take a call, it is handed straight back."""
 
 import asyncio
-import logging
 import socket
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 
 from ivr import worker
-from ivr.job_process import RESTART_DELAY
 from ivr.job_server import Orders
-from ivr.link import Link, spawn
+from ivr.link import Child, Link, Message, spawn
+from ivr.network import join_address
 from ivr.results import CallRequest
+from ivr.supervisor import Supervisor
 from ivr.tally import Tally
+from ivr.telephony.door import Door, listen_on
+from ivr.telephony.line import Line
 from ivr.telephony.pbx import Health
+from ivr.telephony.switchboard import Switchboard
 from ivr.worker import Report
 from verifier.audio import Seconds
-from verifier.errors import InputError
 
 LONGEST_SILENCE: Seconds = 15  # after which a worker is taken to be stuck
-
-log = logging.getLogger(__name__)
+_LONGEST_WAIT: Seconds = 2  # of a new call, for a worker that has fallen silent
 
 
 class Fleet:
-    def __init__(self, orders: Orders, listener: socket.socket, size: int) -> None:
+    address: str  # at which it listens, once it runs
+
+    def __init__(self, orders: Orders, size: int) -> None:
         self.size = size
-        self.reports: dict[int, Report] = {}  # the latest from each worker that is answering, by process id
+        self.reports: dict[int, Report] = {}  # the latest from each worker that is answering, by its number
         self.started = asyncio.Event()  # every worker has reported
         self.stopping = False
         self.on_tally: Callable[[Tally], None] = lambda tally: None
-        self.restarts = 0
         self._orders = orders
-        self._listener = listener
-        self._workers: dict[asyncio.subprocess.Process, Link] = {}
+        self._door: Door | None = None
+        self._supervisors = [
+            Supervisor("a worker", self._launch, partial(self._take, n), partial(self._forget, n), LONGEST_SILENCE)
+            for n in range(size)
+        ]
+
+    @property
+    def restarts(self) -> int:
+        return sum(supervisor.restarts for supervisor in self._supervisors)
 
     @property
     def live_calls(self) -> list[CallRequest]:
@@ -49,63 +59,49 @@ class Fleet:
 
     async def run(self) -> None:
         """Until it is told to stop. Raises InputError if a worker cannot start the first time."""
-        keepers = [asyncio.create_task(self._keep_one_running()) for _ in range(self.size)]
+        settings = self._orders.config.server
+        self._listener = listen_on(settings.host, settings.port)
+        self._switchboard = Switchboard(Tally())
+        self._door = Door(self._listener, self._hand_back, fullness=lambda: 1, may_take=self._no_worker_is_ready)
+        self._door.open()
+        self.address = join_address(settings.host, self._door.port)
+        running = [asyncio.create_task(supervisor.run()) for supervisor in self._supervisors]
         try:
-            await asyncio.gather(*keepers)
+            await asyncio.gather(*running)
         finally:
             self.stop_now()
-            await asyncio.wait(keepers)
+            await asyncio.wait(running)
 
     def drain(self) -> None:
         self.stopping = True
-        self._listener.close()
-        for process in self._workers:
-            with suppress(ProcessLookupError):
-                process.terminate()
+        if self._door:
+            self._door.close()
+        for supervisor in self._supervisors:
+            supervisor.drain()
 
     def stop_now(self) -> None:
         self.drain()
-        for link in self._workers.values():
-            link.close()
+        for supervisor in self._supervisors:
+            supervisor.stop()
 
-    async def _keep_one_running(self) -> None:
-        while not self.stopping:
-            why = await self._run_worker()
-            if self.stopping:
-                return
-            if not self.started.is_set():
-                self.stop_now()
-                raise InputError(why)
-            log.error("a worker ended, and will be replaced: %s", why)
-            self.restarts += 1
-            await asyncio.sleep(RESTART_DELAY)
+    async def _launch(self) -> tuple[Child, Link]:
+        return await spawn(worker.__name__, self._orders, self._listener)
 
-    async def _run_worker(self) -> str:
-        """Returns why it ended."""
-        process, link = await spawn(worker.__name__, self._listener)
-        self._workers[process] = link
-        try:
-            if self.stopping:
-                return ""
-            link.send(self._orders)
-            return await self._follow(process, link) or f"its exit status was {await process.wait()}"
-        finally:
-            self.reports.pop(process.pid, None)
-            link.close()
-            await process.wait()
-            del self._workers[process]
+    def _take(self, number: int, report: Message) -> None:
+        assert isinstance(report, Report)
+        self.reports[number] = report
+        self.on_tally(report.tally)
+        if len(self.reports) == self.size:
+            self.started.set()
 
-    async def _follow(self, process: asyncio.subprocess.Process, link: Link) -> str:
-        message = await link.receive()
-        while isinstance(message, Report):
-            self.reports[process.pid] = message
-            self.on_tally(message.tally)
-            if len(self.reports) == self.size:
-                self.started.set()
-            try:
-                message = await asyncio.wait_for(link.receive(), LONGEST_SILENCE)
-            except TimeoutError:
-                with suppress(ProcessLookupError):
-                    process.kill()
-                return f"it was stuck for {LONGEST_SILENCE:g} s"
-        return str(message or "")
+    def _forget(self, number: int) -> None:
+        self.reports.pop(number, None)
+
+    def _no_worker_is_ready(self) -> bool:
+        recently = time.monotonic() - _LONGEST_WAIT
+        return not any(report.can_score and report.made_at > recently for report in self.reports.values())
+
+    def _hand_back(self, connection: socket.socket, peer: str) -> None:
+        self._switchboard.add(line := Line(connection, peer))
+        self._switchboard.refuse(line, "not-ready", "no worker is ready")
+        self.on_tally(self._switchboard.tally.take())

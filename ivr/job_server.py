@@ -6,49 +6,56 @@ import signal
 import sys
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from ivr.config import Config
 from ivr.events import JobDone, JobFailed
 from ivr.jobs import Job, JobRunner
-from ivr.link import Child, Link, spawn
+from ivr.link import Link, Message, Ready
 from ivr.logs import logging_as
 from ivr.setup import open_store
 from ivr.telephony.job_pool import JobEnd, JobPool
 from ivr.watching import load_watchlist
 from verifier.audio import Seconds
-from verifier.errors import DoplineError
 
-READY = True
 FAILED = JobFailed(RuntimeError("the job failed in its process"))  # whose log has the cause
 _NICENESS = 5  # on a shared core, audio comes first
 _SWITCH_INTERVAL: Seconds = 0.002
 
 
 @dataclass(frozen=True)
-class Orders:
+class Orders(Message):
+    """The first message to a worker, which passes it on to its job process."""
+
     config: Config
     log_format: str
 
-    async def launch(self) -> tuple[Child, Link]:
-        process, link = await spawn(__name__)
-        link.send(self)
-        return process, link
+
+@dataclass(frozen=True)
+class JobRequest(Message):
+    number: int
+    job: Job[Any]
 
 
-async def main(link: Link) -> None:
-    if not isinstance(orders := await link.receive(), Orders):
-        return
+@dataclass(frozen=True)
+class JobCancellation(Message):
+    number: int
+
+
+@dataclass(frozen=True)
+class JobReply(Message):
+    number: int
+    result: JobDone | JobFailed
+
+
+async def main(link: Link, orders: Orders) -> None:
     config = orders.config
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends with its link, after the calls have finished
-    try:
-        with logging_as(orders.log_format), open_store(config, actor="server") as store:
-            load_watchlist(verifier := config.verifier.load(), store)
-            await run_jobs(JobRunner(verifier, store), link)
-    except (DoplineError, OSError) as error:
-        link.send(str(error))
+    with logging_as(orders.log_format), open_store(config, actor="server") as store:
+        load_watchlist(verifier := config.verifier.load(), store)
+        await run_jobs(JobRunner(verifier, store), link)
 
 
 async def run_jobs(runner: JobRunner, link: Link) -> None:
@@ -56,19 +63,19 @@ async def run_jobs(runner: JobRunner, link: Link) -> None:
     threadpool_limits(1)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()
-    link.send(READY)
+    link.send(Ready())
     pool = JobPool(runner)
     ends: dict[int, JobEnd] = {}
 
     def answer(number: int, end: JobEnd) -> None:
         del ends[number]
         if not end.cancelled():
-            link.send((number, end.result() if isinstance(end.result(), JobDone) else FAILED))
+            link.send(JobReply(number, end.result() if isinstance(end.result(), JobDone) else FAILED))
 
     while message := await link.receive():
-        number, job = cast(tuple[int, Job[Any] | None], message)
-        if job is not None:
-            ends[number] = pool.start(job)
-            ends[number].add_done_callback(partial(answer, number))
-        elif number in ends:
-            ends[number].cancel()
+        match message:
+            case JobRequest(number, job):
+                ends[number] = pool.start(job)
+                ends[number].add_done_callback(partial(answer, number))
+            case JobCancellation(number) if number in ends:
+                ends[number].cancel()

@@ -8,7 +8,10 @@ import socket
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol, Self
+from dataclasses import dataclass
+from typing import Protocol, Self, cast
+
+from verifier.errors import DoplineError
 
 _LENGTH_BYTES = 4
 _BUFFER_BYTES = 1 << 20
@@ -21,8 +24,25 @@ _REUSE_FREED_MEMORY = {
 }
 
 
+class Message:
+    """Whatever passes over a link."""
+
+
+class Ready(Message):
+    """From a child that has started, and has nothing else to say."""
+
+
+@dataclass(frozen=True)
+class Failure(Message):
+    """The last from a child that cannot go on."""
+
+    cause: str
+
+
 class Child(Protocol):
     pid: int
+
+    def terminate(self) -> None: ...
 
     def kill(self) -> None: ...
 
@@ -44,16 +64,16 @@ class Link:
     def unsent_bytes(self) -> int:
         return self._writer.transport.get_write_buffer_size()
 
-    def send(self, message: object) -> None:
+    def send(self, message: Message) -> None:
         if not self._writer.is_closing():
             data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
             self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
 
-    async def receive(self) -> object:
+    async def receive(self) -> Message | None:
         """None once either side has closed."""
         try:
             length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
-            return pickle.loads(await self._reader.readexactly(length))
+            return cast(Message, pickle.loads(await self._reader.readexactly(length)))
         except (asyncio.IncompleteReadError, ConnectionError):
             return None
 
@@ -65,10 +85,13 @@ class Link:
             await self._writer.wait_closed()
 
 
-async def spawn(module: str, *shared: socket.socket) -> tuple[asyncio.subprocess.Process, Link]:
-    """The child awaits `module.main(link, *shared)`. It has a process group of its own, out of Ctrl-C's reach."""
+Launch = Callable[[], Awaitable[tuple[Child, Link]]]
+
+
+async def spawn(module: str, orders: Message, *shared: socket.socket) -> tuple[Child, Link]:
+    """The child awaits `module.main(link, orders, *shared)`, in a process group of its own, out of Ctrl-C's reach."""
     ours, theirs = socket.socketpair()
-    with theirs:
+    with ours, theirs:
         descriptors = [each.fileno() for each in (theirs, *shared)]
         command = [sys.executable, "-P", "-c", f"import {__name__} as link; link.run_child()", module]
         process = await asyncio.create_subprocess_exec(
@@ -78,18 +101,29 @@ async def spawn(module: str, *shared: socket.socket) -> tuple[asyncio.subprocess
             process_group=0,
             env=_REUSE_FREED_MEMORY | dict(os.environ),
         )
-    return process, await Link.over(ours)
+        link = await Link.over(socket.socket(fileno=ours.detach()))
+    link.send(orders)
+    return process, link
 
 
 def run_child() -> None:
     module, *descriptors = sys.argv[1:]
-    live_as_child(importlib.import_module(module).main, *(socket.socket(fileno=int(each)) for each in descriptors))
+    connection, *shared = (socket.socket(fileno=int(each)) for each in descriptors)
+
+    async def main(link: Link) -> None:
+        if orders := await link.receive():
+            await importlib.import_module(module).main(link, orders, *shared)
+
+    live_as_child(main, connection)
 
 
-def live_as_child(main: Callable[..., Awaitable[None]], connection: socket.socket, *shared: socket.socket) -> None:
+def live_as_child(main: Callable[[Link], Awaitable[None]], connection: socket.socket) -> None:
     async def live() -> None:
         link = await Link.over(connection)
-        await main(link, *shared)
+        try:
+            await main(link)
+        except (DoplineError, OSError) as error:
+            link.send(Failure(str(error)))
         link.close()
         await link.wait_closed()
 

@@ -20,10 +20,8 @@ from ivr.http import serving_http
 from ivr.job_server import Orders
 from ivr.logs import logging_as
 from ivr.metrics import Metrics
-from ivr.network import join_address
 from ivr.setup import open_store
 from ivr.store import DEFAULT_POLICY, Store, StoreError
-from ivr.telephony.door import listen_on
 from ivr.telephony.pbx import Health
 from ivr.tuning import Tuner
 from verifier.audio import Seconds
@@ -40,9 +38,7 @@ class Service:
     def __init__(self, config: Config, store: Store, workers: int, log_format: str) -> None:
         self.config = config
         self.store = store
-        listener = listen_on(config.server.host, config.server.port)
-        self.address = join_address(config.server.host, listener.getsockname()[1])
-        self.fleet = Fleet(Orders(config, log_format), listener, workers)
+        self.fleet = Fleet(Orders(config, log_format), workers)
         self.capacity = workers * config.server.max_calls
         self._store_watch = StoreWatch(store, config.store)
         self.metrics = Metrics(self.fleet, self.capacity, lambda: not self._store_watch.problem)
@@ -93,7 +89,7 @@ class Service:
 
     async def _announce(self, url: str) -> None:
         await self.fleet.started.wait()
-        log.info("answering calls", extra={"address": self.address, "http": url, "workers": self.fleet.size})
+        log.info("answering calls", extra={"address": self.fleet.address, "http": url, "workers": self.fleet.size})
 
     async def _keep_purging(self) -> None:
         while True:

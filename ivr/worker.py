@@ -6,26 +6,30 @@ import os
 import resource
 import signal
 import socket
+import time
 from dataclasses import dataclass
+from functools import partial
 
+from ivr import job_server
 from ivr.job_process import JobProcess
 from ivr.job_server import Orders
-from ivr.link import Link
+from ivr.link import Link, Message, spawn
 from ivr.logs import logging_as
 from ivr.results import CallRequest
+from ivr.supervisor import Supervisor
 from ivr.tally import Tally
 from ivr.telephony.pbx import Health
 from ivr.telephony.server import Server
 from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
-from verifier.errors import DoplineError
 
 REPORT_INTERVAL: Seconds = 0.25
 _SPARE_FILES = 1024
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Message):
+    made_at: Seconds  # by time.monotonic, which a machine's processes share
     pids: tuple[int, ...]  # its own and its job process's
     can_score: bool
     pbxs: dict[str, Health]  # by address
@@ -33,26 +37,29 @@ class Report:
     tally: Tally  # since the last report
 
 
-async def main(link: Link, listener: socket.socket) -> None:
+async def main(link: Link, orders: Orders, listener: socket.socket) -> None:
     """On SIGTERM it lets its calls finish. If the link closes, it hands them back at once."""
-    if not isinstance(orders := await link.receive(), Orders):
-        return
     config = orders.config
     _allow_files(config.server.max_calls + _SPARE_FILES)
-    try:
-        with logging_as(orders.log_format):
-            prompts = PromptSet.load(config.prompts.folder)
-            gc.freeze()  # a full collection of the libraries' objects would take longer than a frame
-            async with (
-                JobProcess(orders.launch) as jobs,
-                Server(config.server, config.ami, jobs.start, config.call, prompts, listener=listener) as server,
-            ):
-                await _report_until_stopped(link, server, jobs)
-    except (DoplineError, OSError) as error:
-        link.send(str(error))
+    with logging_as(orders.log_format):
+        prompts = PromptSet.load(config.prompts.folder)
+        gc.freeze()  # a full collection of the libraries' objects would take longer than a frame
+        async with (
+            JobProcess(partial(spawn, job_server.__name__, orders)) as jobs,
+            Server(
+                config.server,
+                config.ami,
+                jobs.start,
+                config.call,
+                prompts,
+                listener=listener,
+                can_score=lambda: jobs.supervisor.is_ready,
+            ) as server,
+        ):
+            await _report_until_stopped(link, server, jobs.supervisor)
 
 
-async def _report_until_stopped(link: Link, server: Server, jobs: JobProcess) -> None:
+async def _report_until_stopped(link: Link, server: Server, jobs: Supervisor) -> None:
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
 
@@ -64,8 +71,9 @@ async def _report_until_stopped(link: Link, server: Server, jobs: JobProcess) ->
     while not any(ending.done() for ending in endings):
         if not link.unsent_bytes:
             healths = {address: pbx.health for address, pbx in server.pbxs.items()}
-            pids = (os.getpid(), jobs.process.pid)
-            link.send(Report(pids, jobs.is_ready, healths, [*server.live.values()], server.tally.take()))
+            pids = (os.getpid(), jobs.child.pid)
+            live = [*server.live.values()]
+            link.send(Report(time.monotonic(), pids, jobs.is_ready, healths, live, server.tally.take()))
         await asyncio.wait(endings, timeout=REPORT_INTERVAL, return_when=asyncio.FIRST_COMPLETED)
 
 

@@ -15,6 +15,9 @@ class _Forked:
         self._process.start()
         self.pid = self._process.pid or 0
 
+    def terminate(self) -> None:
+        self._process.terminate()
+
     def kill(self) -> None:
         self._process.kill()
 

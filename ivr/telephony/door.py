@@ -1,4 +1,4 @@
-"""The listening socket, which several workers may share."""
+"""The listening socket, which the workers share with one another and with their parent."""
 
 import asyncio
 import logging
@@ -27,12 +27,17 @@ class Door:
     """The fuller a worker is, from 0 to 1, the longer it hesitates, so a call goes to the one with most room."""
 
     def __init__(
-        self, listener: socket.socket, admit: Callable[[socket.socket, str], None], fullness: Callable[[], float]
+        self,
+        listener: socket.socket,
+        admit: Callable[[socket.socket, str], None],
+        fullness: Callable[[], float],
+        may_take: Callable[[], bool],
     ) -> None:
         self.port = int(listener.getsockname()[1])
         self._listener = listener
         self._admit = admit
         self._fullness = fullness
+        self._may_take = may_take
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         listener.setblocking(False)
@@ -52,6 +57,9 @@ class Door:
         self._timer = self._loop.call_later(self._fullness() * _LONGEST_HESITATION, self._accept)
 
     def _accept(self) -> None:
+        if not self._may_take():
+            self._timer = self._loop.call_later(_LONGEST_HESITATION, self.open)
+            return
         try:
             for _ in range(_AT_A_TIME):
                 connection, address = self._listener.accept()

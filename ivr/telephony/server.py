@@ -30,7 +30,10 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    """Use with `async with`. `observer` sees each call's id and every action of its session."""
+    """Use with `async with`. `observer` sees each call's id and every action of its session.
+
+    Unless `can_score`, it leaves new calls to the other processes that share `listener`.
+    """
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Server:
         prompts: PromptSet,
         observer: Observer = lambda call_id, action: None,
         listener: socket.socket | None = None,
+        can_score: Callable[[], bool] = lambda: True,
     ) -> None:
         self.tally = Tally()
         self.live: dict[str, CallRequest] = {}  # by id
@@ -51,9 +55,10 @@ class Server:
         self._observer = observer
         self._calls: dict[Line, asyncio.Task[None]] = {}
         self._switchboard = Switchboard(self.tally)
+        self._refuse = self._switchboard.refuse
         self._start_job = start_job
         listener = listener or listen_on(listen.host, listen.port)
-        self._door = Door(listener, self._admit, lambda: len(self._calls) / listen.max_calls)
+        self._door = Door(listener, self._admit, lambda: len(self._calls) / listen.max_calls, can_score)
         self.port = self._door.port
 
     async def __aenter__(self) -> Self:
@@ -92,11 +97,6 @@ class Server:
         else:
             self._calls[line] = asyncio.create_task(self._serve(line))
             self.tally.peak_calls = max(self.tally.peak_calls, len(self._calls))
-
-    def _refuse(self, line: Line, cause: str, why: str) -> None:
-        log.warning("refused a call: %s", why, extra={"cause": cause})
-        self.tally.refusals[cause] += 1
-        line.hand_back()
 
     async def _serve(self, line: Line) -> None:
         try:

@@ -1,13 +1,16 @@
 """`dopline serve` as a process beside a real Asterisk, and what the dialplan sees when either goes away."""
 
 import asyncio
+import os
 from dataclasses import replace
 
 import pytest
 
 from ivr.telephony.ami import AmiConnection, AmiRefusal
+from prompts.catalogue import TEXTS
 from sim.asterisk import real_pbx
 from sim.served import served
+from tests.neighbours import listening
 from tests.serving import AMI, SERVER, UNVERIFIED, Impatient, install, until_ready
 
 ALREADY_VERIFIED = """
@@ -26,6 +29,20 @@ async def test_with_the_server_down_the_call_goes_on_unverified(tmp_path):
         pbx.on_event = lambda fields: fields["UserEvent"] == "After" and events.put_nowait(fields["Result"])
         await pbx.dial(Impatient(), "1", "555")
         assert await events.get() == "error//36"
+
+
+async def test_while_the_server_starts_calls_go_straight_on_unverified(tmp_path):
+    config = install(tmp_path, [AMI], server=SERVER)
+    (tmp_path / "prompts" / TEXTS).unlink()
+    os.mkfifo(tmp_path / "prompts" / TEXTS)  # on which the worker waits for ever
+    async with asyncio.timeout(120), real_pbx(tmp_path) as pbx, served(config) as server:
+        await listening("127.0.0.1", SERVER["port"])
+        await server.logged("no worker is ready")
+        since = len(server.log)
+        assert await pbx.call(Impatient()) == UNVERIFIED
+        await server.logged("no worker is ready", since)
+        server.process.terminate()
+        assert await server.process.wait() == 0
 
 
 async def test_the_server_outlives_a_pbx_restart_and_finishes_its_calls_on_sigterm(tmp_path):

@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -17,7 +17,19 @@ from sim.audiosocket import StandInPbx
 from sim.caller import new_call_id
 from sim.ear import Ear
 from sim.served import served
-from tests.serving import UNVERIFIED, Impatient, Pair, brief_prompts, install, until, until_ready
+from tests.neighbours import own_network
+from tests.serving import (
+    HANG_UP,
+    SERVER,
+    UNVERIFIED,
+    Impatient,
+    Pair,
+    RawLine,
+    brief_prompts,
+    install,
+    until,
+    until_ready,
+)
 
 
 @pytest.fixture
@@ -135,3 +147,66 @@ async def test_with_a_full_disk_nobody_is_verified_until_there_is_room(pbx, tmp_
         filler.unlink()
         await until_ready(server)
         assert (await pbx.call(pair.ring(pair.speakers[0]))).result == "verified"
+
+
+async def test_calls_go_straight_back_whenever_no_worker_is_ready(pbx, tmp_path):
+    async def rings_in_vain():
+        """Neither a frame of dead air nor a reset, but the frame that hands the call back."""
+        line = await RawLine.open(pbx)
+        await line.until_ended()
+        return line.frames == [HANG_UP]
+
+    async def is_answered():
+        await until_ready(server)
+        return await (await RawLine.open(pbx)).ask_for_a_person(pbx) == "operator"
+
+    with own_network():
+        await pbx.ami.stop()
+        await pbx.ami.start()
+        pbx.port = SERVER["port"]
+        async with served(install(tmp_path, [pbx.ami.settings], server=SERVER)) as server:
+            with frozen(await child_of(server.process.pid)):  # at start
+                assert await rings_in_vain()
+            await server.started()
+            assert await is_answered()
+
+            (worker,) = workers_of(server)
+            with frozen(await replacement(await child_of(worker), worker)):
+                assert await rings_in_vain()
+            assert await is_answered()
+
+            with frozen(worker):  # stuck, and not yet given up on
+                assert await rings_in_vain()
+            with frozen(await replacement(worker, server.process.pid)):
+                assert await rings_in_vain()
+            assert await is_answered()
+            assert (await server.metrics())["refused_calls_total not-ready"] == 4
+
+
+async def child_of(parent, other_than=None):
+    """Once it runs Python afresh: until then, stopping it would stop its parent too."""
+    command = ["pgrep", "--parent", str(parent), "--full", "run_child"]
+    async with asyncio.timeout(60):
+        while True:
+            for pid in map(int, subprocess.run(command, capture_output=True).stdout.split()):
+                if pid != other_than and os.getpgid(pid) == pid and command_of(pid) != command_of(parent):
+                    return pid
+            await asyncio.sleep(0.01)
+
+
+def command_of(pid):
+    return Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+async def replacement(child, parent):
+    os.kill(child, signal.SIGKILL)
+    return await child_of(parent, other_than=child)
+
+
+@contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)

@@ -1,5 +1,4 @@
 import time
-from contextlib import closing
 
 import pytest
 from fastapi import FastAPI
@@ -34,6 +33,6 @@ def api(tmp_path, monkeypatch, verifier):
     monkeypatch.setattr(VerifierSettings, "load", lambda _: verifier)
     set_up(path := write_config(tmp_path / "dopline.toml", [AMI], call={"enrol_takes": 3}))
     with open_store(config := read_config(path), "server") as store:
-        mount_api(app := FastAPI(), service := Service(config, store, 1, "text"))
-        with closing(service.fleet._listener), TestClient(app) as client:
+        mount_api(app := FastAPI(), Service(config, store, 1, "text"))
+        with TestClient(app) as client:
             yield Api(client, store)

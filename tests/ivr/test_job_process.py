@@ -1,0 +1,45 @@
+"""The restart loop, as a worker's job process meets it."""
+
+import asyncio
+import errno
+from functools import partial
+
+import pytest
+
+from ivr import job_server, supervisor
+from ivr.config import read_config
+from ivr.events import JobDone
+from ivr.job_process import JobProcess
+from ivr.job_server import FAILED, Orders
+from ivr.jobs import Admit
+from ivr.link import spawn
+from tests.serving import AMI, install, until
+from verifier.errors import InputError
+
+
+@pytest.fixture
+def launch(tmp_path):
+    return partial(spawn, job_server.__name__, Orders(read_config(install(tmp_path, [AMI])), "text"))
+
+
+async def test_jobs_fail_while_no_process_can_be_launched_and_then_run_again(launch, monkeypatch, caplog):
+    def no_memory(*arguments, **options):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    monkeypatch.setattr(supervisor, "RESTART_INTERVAL", 0.05)
+    async with asyncio.timeout(120), JobProcess(launch) as jobs:
+        with monkeypatch.context() as shortage:
+            shortage.setattr(asyncio, "create_subprocess_exec", no_memory)
+            jobs.supervisor.kill_child()
+            assert await jobs.start(Admit("1")) is FAILED
+            await until(lambda: caplog.text.count("Cannot allocate memory") > 1)
+            assert await jobs.start(Admit("1")) is FAILED
+        await until(lambda: jobs.supervisor.link)
+        assert await jobs.start(Admit("1")) == JobDone(0)
+        assert jobs.supervisor.is_ready
+
+
+async def test_a_first_process_that_cannot_start_gives_its_cause(launch, tmp_path):
+    (tmp_path / "dopline.db").unlink()
+    with pytest.raises(InputError, match="the database is missing"):
+        await JobProcess(launch).__aenter__()
