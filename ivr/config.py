@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -13,9 +12,9 @@ from ivr.store.settings import StoreSettings
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 from verifier.settings import VerifierSettings
+from verifier.toml_files import read_toml
 
 CONFIG_NAME = "dopline.toml"
-_LARGEST = 1 << 20
 _IF_MISSING = "Go to your installation's folder, or name its file with --config. `dopline init` makes a new one"
 
 
@@ -68,7 +67,7 @@ SETTINGS = {
 
 def read_config(path: Path) -> Config:
     """Paths in the file are relative to its folder."""
-    document = _read_toml(path)
+    document = read_toml(path, _IF_MISSING)
     tables: dict[str, Any] = {}
     try:
         _check_names(document)
@@ -79,21 +78,6 @@ def read_config(path: Path) -> Config:
         return Config(**tables)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > _LARGEST:
-            raise InputError(f"{path}: larger than the limit of 1 MiB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. {_IF_MISSING}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
 
 
 def _written(document: dict[str, Any], table: str) -> list[Any]:

@@ -15,32 +15,44 @@ from verifier.audio import Seconds
 from verifier.errors import InputError
 
 LONGEST_STALL: Seconds = 30
+SLOWEST_RATE = 500  # bytes a second
+_CHECK_INTERVAL: Seconds = 1
 _MOST_CONNECTIONS = 500
+_LARGEST_WEBSOCKET_MESSAGE = 1 << 20
+_TOO_SLOW = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
 
 class _Connection(H11Protocol):
-    """Closes when a request stalls. Uvicorn would wait for ever, until such peers held every place."""
+    """Closes when a request stalls or trickles. Uvicorn would wait for ever, until such peers held every place.
+
+    Waiting for the peer uses up its `_patience`, and what it sends earns some back, up to LONGEST_STALL.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._wait()
+        self._patience = LONGEST_STALL
+        self._next_check = self.loop.call_later(_CHECK_INTERVAL, self._check)
 
     def data_received(self, data: bytes) -> None:
-        self._heard = True
+        self._patience = min(self._patience + len(data) / SLOWEST_RATE, LONGEST_STALL)
         super().data_received(data)
+
+    def on_response_complete(self) -> None:
+        self._patience = LONGEST_STALL
+        super().on_response_complete()
 
     def _check(self) -> None:
         if self.transport.is_closing() or self.transport.get_protocol() is not self:  # it may be a WebSocket by now
             return
         is_their_turn = self.cycle is None or self.cycle.more_body or self.cycle.response_complete
-        if is_their_turn and not self._heard:
-            self.transport.close()
-        else:
-            self._wait()
-
-    def _wait(self) -> None:
-        self._heard = False
-        self._next_check = self.loop.call_later(LONGEST_STALL, self._check)
+        if is_their_turn and not self.flow.read_paused:
+            self._patience -= _CHECK_INTERVAL
+        if self._patience > 0:
+            self._next_check = self.loop.call_later(_CHECK_INTERVAL, self._check)
+            return
+        if self.cycle is None or not self.cycle.response_started:
+            self.transport.write(_TOO_SLOW)
+        self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_check.cancel()
@@ -69,6 +81,7 @@ async def serving_http(app: ASGIApp, settings: HttpSettings, trusts: Callable[[s
         proxy_headers=False,
         server_header=False,
         limit_concurrency=_MOST_CONNECTIONS,
+        ws_max_size=_LARGEST_WEBSOCKET_MESSAGE,
         timeout_graceful_shutdown=2,
     )
     try:

@@ -1,6 +1,5 @@
 """A folder of prompts, checked and held in memory."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from verifier.answer import DIGITS
 from verifier.audio import SAMPLE_RATE, Seconds, to_pcm
 from verifier.audio_files import read_audio
 from verifier.errors import InputError
+from verifier.toml_files import read_toml
 
 BUNDLED = Path(__file__).parent
 TEXTS = "texts.toml"
@@ -48,12 +48,7 @@ class PromptSet:
 
 def read_texts(folder: Path) -> dict[str, str]:
     path = folder / TEXTS
-    try:
-        texts = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; start from a copy of {BUNDLED / TEXTS}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: not TOML in UTF-8: {error}") from error
+    texts = read_toml(path, f"Start from a copy of {BUNDLED / TEXTS}")
     if wrong := [name for name, text in texts.items() if not isinstance(text, str)]:
         raise InputError(f"{path}: {wrong[0]} must be text in quotes")
     return texts

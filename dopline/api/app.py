@@ -72,7 +72,7 @@ async def _http_error(request: Request, error: Any) -> Response:
 
 async def _invalid(request: Request, error: Any) -> Response:
     """FastAPI's own answer repeats the input, which may be a voice."""
-    causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+    causes = (f"{'.'.join(map(str, each['loc'])):.200}: {each['msg']}" for each in error.errors()[:5])
     return failure(422, "; ".join(causes).encode(errors="replace").decode())
 
 

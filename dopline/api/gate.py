@@ -1,6 +1,7 @@
 """Who may call the API, and how much they may send. Nothing of a request's body is read without a token."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Security
@@ -16,6 +17,10 @@ from ivr.store import Role, Store, StoreError, Token
 
 LARGEST_UPLOAD, LARGEST_REQUEST = 16 << 20, 64 << 10
 MOST_UPLOADS = 32  # at once
+MOST_UPLOAD_BYTES = 256 << 20  # at once
+MOST_JSON_VALUES = 1000  # each costs far more to parse and check than the few bytes that it takes to send
+_AUDIO_UPLOAD = "PUT /verifications/"
+_JSON_UPLOAD = "PUT /enrolments/"
 STORE_IS_AWAY = "the store cannot be used; see the server's log"
 _IN_OPENAPI = HTTPBearer(auto_error=False, scheme_name="token", description="From `dopline tokens issue NAME`.")
 
@@ -30,26 +35,47 @@ def failure(status: int, cause: str, **more: Any) -> JSONResponse:
     return JSONResponse({"error": cause, **more}, status, headers)
 
 
+@dataclass(eq=False)
+class _Body:
+    """A request's, as far as it has come."""
+
+    limit: int
+    is_json: bool
+    size: int = 0
+    json_values: int = 0
+    is_whole: bool = False
+
+    def add(self, message: Message) -> None:
+        piece = message.get("body", b"")
+        self.size += len(piece)
+        self.is_whole = not message.get("more_body")
+        if self.size > self.limit:
+            raise HTTPException(413, _too_large(self.limit))
+        if self.is_json:
+            self.json_values += sum(map(piece.count, b",[{"))  # one of these comes before each, and base64 has none
+        if self.json_values > MOST_JSON_VALUES:
+            raise HTTPException(413, f"the request has more than the limit of {MOST_JSON_VALUES:,} JSON values")
+
+
 class Gate:
     def __init__(self, app: ASGIApp, store: Store) -> None:
-        self._app, self._store = app, store
-        self._uploads = 0
+        self._app = app
+        self._store = store
+        self._uploads: set[_Body] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
-        request, is_upload = Request(scope), scope["method"] == "PUT"
-        limit = LARGEST_UPLOAD if is_upload else LARGEST_REQUEST
-        if refusal := await self._refusal(request, limit, is_upload):
+        route = f"{scope['method']} {scope['path'].removeprefix(scope['root_path'])}"
+        is_upload = route.startswith((_AUDIO_UPLOAD, _JSON_UPLOAD))
+        body = _Body(LARGEST_UPLOAD if is_upload else LARGEST_REQUEST, is_json=not route.startswith(_AUDIO_UPLOAD))
+        if refusal := await self._refusal(Request(scope), body.limit):
             return await refusal(scope, receive, send)
-        received = 0
 
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > limit:
-                raise HTTPException(413, _too_large(limit))
+        async def receive_within_limits() -> Message:
+            body.add(message := await receive())
+            if is_upload:
+                self._make_room(body)
             return message
 
         async def send_uncached(message: Message) -> None:
@@ -57,13 +83,20 @@ class Gate:
                 MutableHeaders(scope=message).update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
             await send(message)
 
-        self._uploads += is_upload
         try:
-            return await self._app(scope, receive_within_limit, send_uncached)
+            return await self._app(scope, receive_within_limits, send_uncached)
         finally:
-            self._uploads -= is_upload
+            self._uploads.discard(body)
 
-    async def _refusal(self, request: Request, limit: int, is_upload: bool) -> JSONResponse | None:
+    def _make_room(self, upload: _Body) -> None:
+        """Only one that has all come takes a place, so slow ones keep nobody out."""
+        self._uploads.add(upload)
+        if upload.is_whole and sum(each.is_whole for each in self._uploads) > MOST_UPLOADS:
+            raise HTTPException(429, f"{MOST_UPLOADS} uploads are in progress, which is the limit; send it again")
+        if sum(each.size for each in self._uploads) > MOST_UPLOAD_BYTES:
+            raise HTTPException(429, f"uploads fill the limit of {MOST_UPLOAD_BYTES >> 20} MiB; send it again")
+
+    async def _refusal(self, request: Request, limit: int) -> JSONResponse | None:
         try:
             request.state.token = await run_in_threadpool(bearer_token, self._store, request)
         except StoreError:
@@ -72,8 +105,6 @@ class Gate:
             return failure(401, "send `Authorization: Bearer TOKEN`, with a token from `dopline tokens issue`")
         if int(request.headers.get("content-length", 0)) > limit:
             return failure(413, _too_large(limit))
-        if is_upload and self._uploads >= MOST_UPLOADS:
-            return failure(429, f"{MOST_UPLOADS} uploads are in progress, which is the limit; send it again")
         return None
 
 

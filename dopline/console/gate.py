@@ -74,7 +74,10 @@ class Gate:
                 return PlainTextResponse("Log in first.\n", 401)
             wanted = f"{path}?{request.scope['query_string'].decode('latin-1')}".rstrip("?") if reads else "/"
             return RedirectResponse(LOGIN if wanted == "/" else f"{LOGIN}?{urlencode({'next': wanted})}", 303)
-        return None if reads else _refuse_size(request, LARGEST_UPLOAD if path == UPLOAD else _LARGEST_FORM)
+        if path == UPLOAD and not reads and request.state.login.user.role is not Role.ADMINISTRATOR:
+            return PlainTextResponse("Only an administrator may do this.\n", 403)  # before the file is parsed
+        is_file = path == UPLOAD and request.headers.get("content-type", "").startswith("multipart/form-data")
+        return None if reads else _refuse_size(request, LARGEST_UPLOAD if is_file else _LARGEST_FORM)
 
     def _may_ring(self, socket: HTTPConnection) -> bool:
         """A test call can enrol a voice or lock an account, so it is an administrator's."""

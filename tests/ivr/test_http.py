@@ -1,12 +1,16 @@
 import asyncio
 import contextlib
+import math
 from typing import Annotated
 
-from fastapi import Body, FastAPI, WebSocket
+import pytest
+from fastapi import Body, FastAPI, Request, WebSocket
+from starlette.requests import ClientDisconnect
 from websockets.asyncio.client import connect
 
 from ivr import http
 from ivr.network import HttpSettings
+from sim.fast_loop import FastLoop
 
 STALL = 0.2
 STALLED = [
@@ -19,6 +23,7 @@ STALLED = [
 
 async def test_a_stalled_request_is_dropped_and_a_slow_answer_or_a_websocket_is_not(monkeypatch):
     monkeypatch.setattr(http, "LONGEST_STALL", STALL)
+    monkeypatch.setattr(http, "_CHECK_INTERVAL", STALL / 10)
     app = FastAPI()
 
     @app.put("/")
@@ -45,3 +50,42 @@ async def test_a_stalled_request_is_dropped_and_a_slow_answer_or_a_websocket_is_
             answers = await asyncio.gather(*map(until_closed, [whole, *STALLED]))
             assert await socket.recv() == "answered"
     assert [b"answered" in answer for answer in answers] == [True, False, False, False, False]
+
+
+HEAD = b"PUT / HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 60000\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    ("at_once", "step", "pause", "status"),
+    [
+        (0, 1, 20, 408),  # in the head
+        (len(HEAD), 1, 20, 408),
+        (len(HEAD) + 50_000, 1, 20, 408),  # a quick start buys no time
+        (len(HEAD), 100, 1, 408),
+        (len(HEAD), 600, 1, 200),
+        (len(HEAD), 15_000, 25, 200),
+    ],
+)
+def test_a_trickle_is_refused_and_a_slow_line_is_not(at_once, step, pause, status):
+    app, request = FastAPI(), HEAD + bytes(60_000)
+
+    @app.put("/")
+    async def read(request: Request):
+        with contextlib.suppress(ClientDisconnect):
+            await request.body()
+
+    async def trickle():
+        async with http.serving_http(app, HttpSettings(port=0), lambda host: True) as url:
+            reader, writer = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
+            answer, sent = asyncio.create_task(reader.readline()), at_once
+            with contextlib.closing(writer):
+                writer.write(request[:at_once])
+                while not answer.done():
+                    writer.write(request[sent : (sent := sent + step)])
+                    await asyncio.wait([answer], timeout=pause)
+            return int(answer.result().split()[1]), asyncio.get_running_loop().time()
+
+    with asyncio.Runner(loop_factory=lambda: FastLoop(math.inf)) as runner:
+        got, seconds = runner.run(trickle())
+    assert got == status
+    assert status == 200 or seconds < 40

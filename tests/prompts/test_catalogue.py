@@ -42,8 +42,8 @@ def test_a_studio_recording_is_resampled(folder):
         ("3.wav", lambda path: path.write_text("three"), "3.wav: damaged, or not in an audio format"),
         ("3.wav", lambda path: soundfile.write(path, np.zeros(4000), 8000), "3.wav: is silent"),
         ("3.wav", lambda path: shutil.copy(BUNDLED / "consent.wav", path), "3.wav: longer than the limit of 2 s"),
-        ("texts.toml", lambda path: path.unlink(), "start from a copy"),
-        ("texts.toml", lambda path: path.write_text("consent = 'Agree?"), "not TOML"),
+        ("texts.toml", lambda path: path.unlink(), "Start from a copy"),
+        ("texts.toml", lambda path: path.write_text("consent = 'Agree?"), "not valid TOML"),
         ("texts.toml", lambda path: path.write_text("consent = 1"), "consent must be text"),
         (
             "texts.toml",

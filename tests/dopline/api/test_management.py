@@ -94,3 +94,9 @@ async def test_uploads_that_are_cut_off_give_their_places_back(api):
         request = {"method": "PUT", "path": "/api/v1/verifications/x", "query_string": b"", "headers": headers}
         await api.client.app({"type": "http", **request}, cut_off, sent.put)
         assert (sent.get_nowait()["status"], sent.get_nowait()["type"]) == (400, "http.response.body")
+
+
+def test_an_upload_past_the_limit_is_told_to_come_again(api, monkeypatch):
+    monkeypatch.setattr("dopline.api.gate.MOST_UPLOADS", 0)
+    for path in ("/verifications/x", "/enrolments/x"):
+        assert "send it again" in api("PUT", path, {}, expect=429)["error"]
