@@ -1,23 +1,18 @@
 """Enrols every account in a table. A bad row is reported, and the rest go on."""
 
-import dataclasses
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
+from dopline.enrolment_table import SHORTEST_WORDING, read_enrolment_table, stated_consent
 from dopline.installation import Installation
-from ivr.store import Consent, Standing, check_account_name
+from ivr.store import Standing, check_account_name
 from verifier.answer import Take
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE
 from verifier.errors import InputError
 from verifier.rows import Row
-from verifier.tables import read_table
 from verifier.training.progress import progress
-
-_SHORTEST_WORDING = 12  # so that "yes" or "no" is not taken for one
 
 
 @dataclass
@@ -30,16 +25,22 @@ class BulkEnrolment:
     already_enrolled: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
-    def run(self, table: Path) -> None:
-        rows = list(map(_with_plain_headings, read_table(table, ["account", "path", "digits"], self.report)))
-        if ("consent" in rows[0].cells) == bool(self.wording):
-            raise InputError(f"{table}: give the wording that was agreed to, in either a consent column or --consent")
+    def run(self, table: Path, ignored_columns: Sequence[str] = ()) -> None:
+        """A fault of the store is no bad row: it stops the run. Each account is saved whole or not at all."""
+        rows = read_enrolment_table(table, ["account", "path", "digits"], ignored_columns, self.report)
+        if rows[0].has("consent") == bool(self.wording):
+            raise InputError(
+                f"{table}: give the wording that was agreed to, in either a consent column or --consent. "
+                "A column of yes and no must be headed consent_given"
+            )
+        if 0 < len(self.wording) < SHORTEST_WORDING:
+            raise InputError(f"--consent must be the wording that was agreed to, not {self.wording!r}")
         by_account: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             try:
-                by_account[check_account_name(row.get("account"))].append(row)
+                by_account[_account(row)].append(row)
             except InputError as error:
-                self.report(row.error(str(error)))
+                self.report(error)
         for account in progress(by_account, "accounts"):
             try:
                 self._enrol(account, by_account[account])
@@ -51,29 +52,13 @@ class BulkEnrolment:
         if not self.replace and self.installation.store.attempts.standing(account) is not Standing.NOT_ENROLLED:
             self.already_enrolled.append(account)
             return
-        consent, takes = self._consent(rows), list(self._takes(rows))
+        consent = stated_consent(rows, self.wording)
+        takes = list(self._takes(rows))
         try:
             self.installation.enrol(account, takes, consent=consent, replace=self.replace)
         except InputError as error:
             raise rows[0].error(f"account {account!r} was not enrolled: {error}") from error
         self.enrolled.append(account)
-
-    def _consent(self, rows: Sequence[Row]) -> Consent:
-        first = _stating(rows, "consent")
-        if other := next((row for row in rows if row.get("consent") not in ("", first.get("consent"))), None):
-            raise other.error(f"consent differs from that on line {first.line}, so the account was not enrolled")
-        if len(wording := self.wording or first.get("consent")) < _SHORTEST_WORDING:
-            raise first.error(f"consent must be the wording that was agreed to, not {wording!r}")
-        dated = _stating(rows, "consent_date")
-        written, now = dated.get("consent_date"), datetime.now(UTC)
-        try:
-            given_at = datetime.fromisoformat(written).astimezone(UTC) if written else now
-        except (ValueError, OverflowError):
-            raise dated.error(f"consent_date {written!r} is not a date such as 2025-12-31") from None
-        if given_at > now:
-            raise dated.error(f"consent_date {written} is in the future")
-        method = _stating(rows, "consent_method").get("consent_method")
-        return Consent(wording, method or "stated by an operator", given_at)
 
     def _takes(self, rows: Sequence[Row]) -> Iterator[Take]:
         room = LONGEST_RECORDING * SAMPLE_RATE
@@ -99,11 +84,9 @@ class BulkEnrolment:
             raise doubt
 
 
-def _with_plain_headings(row: Row) -> Row:
-    """So that "Consent Date" is not passed over, and today recorded in its place."""
-    return dataclasses.replace(row, cells={re.sub(r"[\s-]+", "_", name): cell for name, cell in row.cells.items()})
-
-
-def _stating(rows: Sequence[Row], column: str) -> Row:
-    """The first with a value there, or else the first of all."""
-    return next((row for row in rows if row.get(column)), rows[0])
+def _account(row: Row) -> str:
+    name = row.account()
+    try:
+        return check_account_name(name)
+    except InputError as error:
+        raise row.error(str(error)) from error

@@ -32,6 +32,16 @@ def add_channel(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_ignore_column(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore-column",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a column of the table that does not matter; any other that is not known is refused",
+    )
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, metavar="DIR", help="a model from `dopline train` (default: the shipped one)"

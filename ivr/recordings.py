@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -53,15 +53,24 @@ class Verdict:
 def enrol_recordings(
     verifier: Verifier, store: Store, account: str, takes: Sequence[Take], consent: str | Consent
 ) -> None:
-    checked = [_checked(take, LONGEST_RECORDING) for take in takes]
-    if sum(len(take.samples) for take in checked) > LONGEST_RECORDING * SAMPLE_RATE:
-        raise InputError(f"an enrolment may hold at most {LONGEST_RECORDING:.0f} s of audio in all")
+    checked = within_limit(_checked(take, LONGEST_RECORDING) for take in takes)
     method = "stated by an operator" if consent else "not recorded"
     agreed = consent if isinstance(consent, Consent) else Consent(consent, method, datetime.now(UTC))
     voice, answers = new_voice(verifier, checked, agreed, verifier.enrol(checked))
     if cause := submit_enrolment(verifier, store, account, voice, answers):
         why = "is on the watchlist" if cause is Reason.WATCHLISTED else "is not the one that it would replace"
         raise InputError(f"the voice {why}, so this enrolment waits for approval; see `dopline held list`")
+
+
+def within_limit(takes: Iterable[Take]) -> list[Take]:
+    """An enrolment's takes. No more of them are read once they are too long in all."""
+    kept = []
+    room = LONGEST_RECORDING * SAMPLE_RATE
+    for take in takes:
+        if (room := room - len(take.samples)) < 0:
+            raise InputError(f"an enrolment may hold at most {LONGEST_RECORDING:.0f} s of audio in all")
+        kept.append(take)
+    return kept
 
 
 def verify_recording(

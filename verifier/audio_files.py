@@ -162,14 +162,16 @@ def _bytes_at(file: BinaryIO, offset: int, count: int) -> bytes:
 def _is_interleaved(path: Path) -> bool:
     """Whether a `.raw` file holds two channels. Asterisk gives that ending to mono, and to MixMonitor's stereo.
 
-    In mono speech a sample is nearer to the next than to the next but one. Between two parties it is the other way.
+    Mono speech is correlated at odd lags as much as at even ones. Two parties' samples are so only at even lags.
     """
-    if not (count := path.stat().st_size // 8):
+    if not (count := path.stat().st_size // 1600):
         return False
-    first, second, third, fourth = np.memmap(path, "<i2", "r", shape=(count, 4))[:: count // 50_000 + 1].T.astype(float)
-    to_next = np.square(first - second).sum() + np.square(third - fourth).sum()
-    to_next_but_one = np.square(first - third).sum() + np.square(second - fourth).sum()
-    return bool(to_next_but_one < 0.9 * to_next or to_next == 0 < to_next_but_one)
+    blocks = np.memmap(path, "<i2", "r", shape=(count, 800))[:: count // 500 + 1].astype(float)
+    blocks -= blocks.mean(axis=1, keepdims=True)
+    by_lag = [np.abs(np.vecdot(blocks[:, lag:], blocks[:, :-lag])).sum() for lag in range(1, 9)]
+    return bool(
+        sum(by_lag[::2]) < 0.4 * sum(by_lag[1::2]) or (blocks.any() and np.array_equal(blocks[:, ::2], blocks[:, 1::2]))
+    )
 
 
 def _wav_is_unclosed(file: BinaryIO, size: int) -> bool:

@@ -116,10 +116,10 @@ def _matched(rows: Sequence[Row], others: Sequence[Row]) -> dict[int, Row]:
         waiting[label(row), *map(row.get, columns)].append(row)
     for row in _voice_trials(rows):
         if not (same := waiting[label(row), *map(row.get, columns)]):
-            raise row.error(f"this trial is not in {others[0].table}; both files must hold the same trials")
+            raise row.error(f"this trial is not in {others[0].header.table}; both files must hold the same trials")
         matched[row.line] = same.pop()
     if extra := next((same[-1] for same in waiting.values() if same), None):
-        raise extra.error(f"this trial is not in {rows[0].table}; both files must hold the same trials")
+        raise extra.error(f"this trial is not in {rows[0].header.table}; both files must hold the same trials")
     return matched
 
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +14,33 @@ from verifier.errors import InputError
 
 
 @dataclass(frozen=True)
-class Row:
+class Header:
+    """What the rows of a table share."""
+
     table: Path
+    delimiter: str
+    headings: Sequence[str]  # as the file has them
+    places: Mapping[str, int]  # by column name
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    header: Header
     line: int
-    cells: dict[str, str]  # by column name in lower case
-    headings: Sequence[str]  # the names as the file has them
-    delimiter: str = ","
+    values: Sequence[str]  # a row may stop before the last column
+
+    @property
+    def cells(self) -> dict[str, str]:
+        """By column name, as they are written."""
+        return {name: self._cell(name) for name in self.header.places}
+
+    @property
+    def headings(self) -> list[str]:
+        """Those of `cells`, as they are written."""
+        return [self.header.headings[place] for place in self.header.places.values()]
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.table}, line {self.line}: {message}")
+        return InputError(f"{self.header.table}, line {self.line}: {message}")
 
     def lost_zeros(self, heard: str) -> InputError | None:
         """An error, if the recording starts with a 0 that a spreadsheet seems to have taken off the digits."""
@@ -33,8 +52,24 @@ class Row:
             "write the digits with spaces between them"
         )
 
+    def has(self, column: str) -> bool:
+        return column in self.header.places
+
     def get(self, column: str) -> str:
-        return self.cells.get(column, "").strip()
+        return self._cell(column).strip()
+
+    def _cell(self, column: str) -> str:
+        place = self.header.places.get(column, len(self.values))
+        return self.values[place] if place < len(self.values) else ""
+
+    def account(self) -> str:
+        """With its accents composed, so that names which look the same are the same."""
+        if re.fullmatch(r"[0-9]([.,][0-9]+E\+?|E\+)[0-9]+", name := self.text("account"), re.IGNORECASE):
+            raise self.error(
+                f"account {name} is a number that a spreadsheet has rounded; export the table again, "
+                "with that column as text"
+            )
+        return unicodedata.normalize("NFC", name)
 
     def text(self, column: str) -> str:
         if not self.get(column):
@@ -46,7 +81,7 @@ class Row:
             return None
         written = self.get(column).replace("−", "-")
         # Spreadsheets put semicolons between values where the comma is the decimal sign. Elsewhere 1,250 is unclear.
-        if self.delimiter == ";" or not re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", written):
+        if self.header.delimiter == ";" or not re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", written):
             written = written.replace(",", ".")
         try:
             value = float(written)
@@ -68,7 +103,7 @@ class Row:
             raise self.error("need 0 <= start < end, in seconds")
         if channel is not None and not channel.is_integer():
             raise self.error(f"channel must be 1 for the left or 2 for the right, not {self.get('channel')}")
-        path = self.table.parent / self.text("path").replace("\\", "/")
+        path = self.header.table.parent / self.text("path").replace("\\", "/")
         return Recording(path, start, end, None if channel is None else int(channel))
 
     def samples(self) -> Samples:

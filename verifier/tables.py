@@ -4,21 +4,28 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from verifier.errors import InputError
 from verifier.files import replacing
-from verifier.rows import Row
+from verifier.rows import Header, Row
 
 LARGEST_TABLE = 1 << 30
+MOST_COLUMNS = 1000
 
 
-def read_table(path: Path, columns: Sequence[str], skip: Callable[[InputError], None] | None = None) -> list[Row]:
-    """The rows under the first line that names all of `columns`. Column names come back in lower case.
+def read_table(
+    path: Path,
+    columns: Sequence[str],
+    skip: Callable[[InputError], None] | None = None,
+    known: Mapping[str, str] | None = None,
+) -> list[Row]:
+    """The rows under the first line that names all of `columns`, which are as `column_name` gives them.
 
-    A row with too many values is an error, which is given to `skip` if there is one.
+    A row with too many values is an error, which is given to `skip` if there is one. `known` gives every column that
+    may hold a value, with a pattern for its other names, or "" if it is to be ignored.
     """
     try:
         if path.stat().st_size > LARGEST_TABLE:
@@ -28,8 +35,8 @@ def read_table(path: Path, columns: Sequence[str], skip: Callable[[InputError], 
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
-    header_line, delimiter, names = _find_header(path, text, columns)
-    header, headings = [name.lower() for name in names], [name for name in names if name]
+    header_line, delimiter, headings, names = _find_header(path, text, columns, known or {})
+    header = Header(path, delimiter, headings, {name: place for place, name in enumerate(names) if name})
     body = itertools.islice(io.StringIO(text), header_line, None)
     # Strictly, or a quote that is never closed would swallow every later row.
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -39,13 +46,11 @@ def read_table(path: Path, columns: Sequence[str], skip: Callable[[InputError], 
             line, next_line = next_line, header_line + reader.line_num + 1
             if not "".join(cells).strip():
                 continue
-            cells += [""] * (len(header) - len(cells))
-            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            row = Row(path, line, named, headings, delimiter)
-            if not "".join(cells[len(header) :]).strip():
+            row = Row(header, line, cells)
+            if not "".join(cells[len(names) :]).strip():
                 rows.append(row)
                 continue
-            fault = row.error(f"{len(cells)} values under {len(header)} column names")
+            fault = row.error(f"{len(cells)} values under {len(names)} column names")
             if skip is None:
                 raise fault
             skip(fault)
@@ -53,7 +58,19 @@ def read_table(path: Path, columns: Sequence[str], skip: Callable[[InputError], 
         raise InputError(f"{path}, line {next_line}: {error}; check its quotes") from error
     if not rows:
         raise InputError(f"{path}: no rows under the column names")
+    if known is not None:
+        filled = {place for row in rows for place, cell in enumerate(row.values) if cell.strip()}
+        if unknown := [headings[place] for place in sorted(filled) if names[place] not in known]:
+            raise InputError(
+                f"{path}, line {header_line}: the column {unknown[0]!r} is not known. Give it one of the names "
+                f"{', '.join(known)}; or, if it does not matter, add --ignore-column {unknown[0]!r}"
+            )
     return rows
+
+
+def column_name(heading: str) -> str:
+    """ "Consent Date", "consent-date" and "CONSENT_DATE:" are all "consent_date"."""
+    return re.sub(r"[\s_.:?*()-]+", "_", heading.lower()).strip("_")
 
 
 def write_table(path: Path, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -72,17 +89,32 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
-def _find_header(path: Path, text: str, columns: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(
+    path: Path, text: str, columns: Sequence[str], known: Mapping[str, str]
+) -> tuple[int, str, list[str], list[str]]:
+    """Its line, its delimiter, its headings as they are written, and the columns' names."""
     if not text.strip():
         raise InputError(f"{path}: is empty")
     missing = list(columns)
     for number, line in enumerate(text[:65536].split("\n")[:20], 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [cell.strip().lower() for cell in cells]
-            missing = min(missing, [name for name in columns if name not in header], key=len)
+            if len(cells) > MOST_COLUMNS and "".join(cells[MOST_COLUMNS:]).strip():
+                raise InputError(f"{path}, line {number}: over the limit of {MOST_COLUMNS} columns")
+            headings = [cell.strip() for cell in cells[:MOST_COLUMNS]]
+            names = _names(headings, known)
+            missing = min(missing, [name for name in columns if name not in names], key=len)
             if not missing:
-                if repeated := [name for name in header if name and header.count(name) > 1]:
+                if repeated := [name for name in names if name and names.count(name) > 1]:
                     raise InputError(f"{path}, line {number}: two columns are named {repeated[0]!r}")
-                return number, delimiter, [cell.strip() for cell in cells]
+                return number, delimiter, headings, names
     raise InputError(f"{path}: no line names the columns {', '.join(columns)}; missing: {', '.join(missing)}")
+
+
+def _names(headings: Sequence[str], known: Mapping[str, str]) -> list[str]:
+    """Another name stands for a column only if the table lacks that column's own."""
+    names = [column_name(heading) for heading in headings]
+    for column, pattern in known.items():
+        if pattern and column not in names:
+            names = [column if re.fullmatch(pattern, name) and known.get(name) != "" else name for name in names]
+    return names

@@ -43,12 +43,12 @@ def score_trials(
     columns = ("account", "path") if verifier.takes_free_speech else ("account", "path", "digits")
     enrolments: dict[str, list[Row]] = defaultdict(list)
     for row in read_table(Path(enrol), columns):
-        enrolments[row.text("account")].append(row)
+        enrolments[row.account()].append(row)
     rows = read_table(Path(trials), columns)
     by_recording: dict[Recording, list[Row]] = defaultdict(list)
     for row in rows:
-        if row.text("account") not in enrolments:
-            raise row.error(f"account {row.text('account')!r} is not in {enrol}")
+        if row.account() not in enrolments:
+            raise row.error(f"account {row.account()!r} is not in {enrol}")
         _prompt(verifier, row)
         by_recording[row.recording()].append(row)
     # Most of the work is codecs, transforms and the network, which run outside the interpreter's lock.
@@ -61,17 +61,18 @@ def score_trials(
 
 def write_scores(path: str | PathLike[str], results: Sequence[ScoredTrial]) -> None:
     """Each trial's own columns, then score, heard and decision."""
-    kept = [name for name in results[0].trial.headings if name.lower() not in _ADDED]
+    first = results[0].trial
+    kept = {name: heading for name, heading in zip(first.cells, first.headings, strict=True) if name not in _ADDED}
     rows = (
         [
-            *(each.trial.cells[name.lower()] for name in kept),
+            *(cell for name, cell in each.trial.cells.items() if name in kept),
             "" if each.score is None else round(each.score, 4),
             " ".join(each.heard),
             each.decision,
         ]
         for each in results
     )
-    write_table(Path(path), [*kept, *_ADDED], rows)
+    write_table(Path(path), [*kept.values(), *_ADDED], rows)
 
 
 def refusal(answer: Answer, free_speech: bool = False) -> str | None:
@@ -96,7 +97,7 @@ def _enrol(verifier: Verifier, rows: Sequence[Row]) -> Voiceprint:
     except UnusableTake as error:
         raise rows[error.number - 1].error(f"cannot enrol from this recording: {error.cause}") from error
     except InputError as error:
-        raise rows[0].error(f"account {rows[0].text('account')!r}: {error}") from error
+        raise rows[0].error(f"account {rows[0].account()!r}: {error}") from error
 
 
 def _score_recording(
@@ -120,7 +121,7 @@ def _score_recording(
             log.warning("%s", doubt)
         if id(answer.observation) not in measured:
             measured[id(answer.observation)] = verifier.measure([answer])
-        claimed = [voiceprints[row.text("account")] for row in prompted]
+        claimed = [voiceprints[row.account()] for row in prompted]
         scores = verifier.scores(claimed, [measured[id(answer.observation)]])[:, 0].tolist()
         for row, score in zip(prompted, scores, strict=True):
             decision = refusal(answer, not prompt) or verifier.decide(score, len(answer.words), point).value

@@ -1,11 +1,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.options import add_channel, add_config, add_json
+from dopline.options import add_channel, add_config, add_ignore_column, add_json
 from dopline.reports import show
 from verifier.errors import InputError
 
@@ -33,35 +34,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--consent", default="", metavar="TEXT", help="the wording that the speaker agreed to")
     parser.add_argument("--replace", action="store_true", help="replace the voice that the account already has")
     add_channel(parser)
+    add_ignore_column(parser)
     add_config(parser)
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from dopline.enrolment_table import stated_consent
     from dopline.installation import Installation
+    from ivr.recordings import within_limit
     from verifier.audio import SAMPLE_RATE
 
     with Installation(args.config) as installation:
-        takes = list(_read_takes(args, installation.verifier.takes_free_speech))
-        installation.enrol(args.account, takes, consent=args.consent, replace=args.replace)
+        may_be_free = installation.verifier.takes_free_speech
+        if len(args.files) == 1 and args.files[0].suffix.lower() == ".csv" and not args.digits:
+            rows = _listed_rows(args, may_be_free)
+            consent = stated_consent(rows, args.consent)
+            takes = within_limit(_listed_takes(rows, may_be_free))
+        else:
+            consent = args.consent
+            takes = within_limit(_named_takes(args, may_be_free))
+        installation.enrol(args.account, takes, consent=consent, replace=args.replace)
     words, seconds = sum(len(take.digits) for take in takes), sum(len(take.samples) for take in takes) / SAMPLE_RATE
     summary = {"account": args.account, "words": words, "seconds": round(seconds, 1)}
     amount = f"{words} words" if all(take.digits for take in takes) else f"{seconds:.0f} s of audio"
     return show((summary, f"Enrolled account {args.account} from {amount}."), args)
 
 
-def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
+def _named_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
     from verifier.answer import Take, parse_digits
     from verifier.audio_files import read_audio
     from verifier.free_speech import FreeSpeech
 
-    if len(args.files) == 1 and args.files[0].suffix.lower() == ".csv" and not args.digits:
-        if args.channel is not None:
-            raise InputError("with a CSV file, give each recording's channel in a column named channel")
-        for row in _listed_rows(args.files[0], args.account, ["path"] if may_be_free else ["path", "digits"]):
-            is_free = may_be_free and not row.get("digits")
-            yield FreeSpeech(row.samples()) if is_free else Take(row.samples(), row.digits())
-        return
     if may_be_free and not args.digits:
         yield from (FreeSpeech(read_audio(path, channel=args.channel)) for path in args.files)
         return
@@ -73,13 +77,21 @@ def _read_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
         yield Take(read_audio(path, channel=args.channel), parse_digits(digits))
 
 
-def _listed_rows(table: Path, account: str, columns: list[str]) -> list[Row]:
-    from verifier.tables import read_table
+def _listed_rows(args: argparse.Namespace, may_be_free: bool) -> list[Row]:
+    from dopline.enrolment_table import read_enrolment_table
 
-    rows = read_table(table, columns)
-    if owner := next((column for column in ("account", "speaker") if column in rows[0].cells), None):
-        rows = [row for row in rows if row.text(owner) == account]
-    rows = [row for row in rows if row.get("use").lower() != "test"]
-    if not rows:
-        raise InputError(f"{table}: has no rows for account {account!r}")
+    if args.channel is not None:
+        raise InputError("with a CSV file, give each recording's channel in a column named channel")
+    rows = read_enrolment_table(args.files[0], ["path"] if may_be_free else ["path", "digits"], args.ignore_column)
+    account = unicodedata.normalize("NFC", args.account)
+    if rows[0].has("account") and not (rows := [row for row in rows if row.account() == account]):
+        raise InputError(f"{args.files[0]}: has no rows for account {account!r}")
     return rows
+
+
+def _listed_takes(rows: Sequence[Row], may_be_free: bool) -> Iterator[Take]:
+    from verifier.answer import Take
+    from verifier.free_speech import FreeSpeech
+
+    for row in rows:
+        yield FreeSpeech(row.samples()) if may_be_free and not row.get("digits") else Take(row.samples(), row.digits())

@@ -1,5 +1,6 @@
 """`dopline index` and `dopline enrol-all`."""
 
+import itertools
 import json
 from datetime import datetime
 
@@ -9,6 +10,8 @@ import soxr
 
 from dopline import Installation, score_trials
 from dopline.cli import main
+from ivr.store.errors import StoreError
+from ivr.store.local_model import LocalModel
 from sim.speakers import SYNTHETIC_WORDS, read_speakers
 from verifier.tables import read_table, write_table
 
@@ -127,3 +130,57 @@ def test_a_wording_is_shown_as_text_and_never_obeyed_by_the_terminal(tables, tmp
     enrol_all(tmp_path, capsys, "--consent", f"\x1b[2J{WORDING}")
     main(["accounts", "show", "1", "-c", str(tmp_path / "dopline.toml")])
     assert f": \\x1b[2J{WORDING}" in capsys.readouterr().out
+
+
+def test_a_column_that_is_not_known_stops_both_commands_until_it_is_ignored(tables, tmp_path, capsys):
+    write_table(tmp_path / "all.csv", ["account", "path", "digits", "Opted out"], rows_of(tables, "01", "1", "x"))
+    status, message = enrol_all(tmp_path, capsys, "--consent", WORDING)
+    assert status == 2 and "'Opted out' is not known" in message
+    assert main(["enrol", "1", str(tmp_path / "all.csv"), "-c", str(tmp_path / "dopline.toml")]) == 2
+    assert "'Opted out' is not known" in capsys.readouterr().err
+    assert enrol_all(tmp_path, capsys, "--consent", WORDING, "--ignore-column", "opted out")[1]["enrolled"] == ["1"]
+
+
+def test_enrol_takes_its_own_rows_and_their_consent_under_other_headings(tables, tmp_path, capsys):
+    rows = [*rows_of(tables, "01", "1001", WORDING, "2024-05-06"), *rows_of(tables, "02", "1002", "Did not consent")]
+    write_table(tmp_path / "t.csv", ["Account No.", "File Name", "Digits", "Consent", "Date of consent"], rows)
+    with Installation.create(tmp_path) as installation:
+        options = [str(tmp_path / "t.csv"), "-c", str(tmp_path / "dopline.toml")]
+        assert [main(["enrol", account, *options]) for account in ("1001", "1002")] == [0, 2]
+        assert "from 20 words" in capsys.readouterr().out
+        consent = installation.store.voices.consent("1001")
+    assert (consent.wording, consent.given_at) == (WORDING, datetime(2024, 5, 6).astimezone())
+
+
+def test_only_those_who_said_yes_are_enrolled(tables, tmp_path, capsys):
+    answers = {"yes": "Yes", "no": "no", "blank": "", "unclear": "ask again", "once": "TRUE"}
+    rows = [row for account, answer in answers.items() for row in rows_of(tables, "01", account, answer)]
+    rows[-1][-1] = "FALSE"
+    write_table(tmp_path / "all.csv", ["account", "path", "digits", "Consent Given"], rows)
+    status, summary = enrol_all(tmp_path, capsys, "--consent", WORDING)
+    assert (status, summary["enrolled"], len(summary["failed"])) == (1, ["yes"], 4)
+
+
+def test_one_name_is_one_account_however_its_accents_are_stored(tables, tmp_path, capsys):
+    rows = [*rows_of(tables, "01", "Jos\u00e9")[:8], *rows_of(tables, "01", "Jose\u0301")[8:16]]
+    write_table(tmp_path / "all.csv", ["account", "path", "digits"], rows)
+    status, summary = enrol_all(tmp_path, capsys, "--consent", WORDING)
+    assert (status, summary["enrolled"]) == (0, ["Jos\u00e9"])
+
+
+def test_an_outage_stops_the_run_and_leaves_nobody_partly_enrolled(tables, tmp_path, capsys, monkeypatch):
+    rows = [*rows_of(tables, "01", "1"), *rows_of(tables, "02", "2"), *rows_of(tables, "01", "3")]
+    write_table(tmp_path / "all.csv", ["account", "path", "digits"], rows)
+    apply, uses = LocalModel.apply, itertools.count()
+
+    def fail_within_the_second_account(self, verifier):
+        if 30 <= next(uses) < 35:
+            raise StoreError("the database does not answer")
+        return apply(self, verifier)
+
+    monkeypatch.setattr(LocalModel, "apply", fail_within_the_second_account)
+    status, message = enrol_all(tmp_path, capsys, "--consent", WORDING)
+    assert status == 2 and "does not answer" in message and "line" not in message
+    monkeypatch.undo()
+    status, summary = enrol_all(tmp_path, capsys, "--consent", WORDING)
+    assert (status, summary["already_enrolled"], summary["enrolled"]) == (0, ["1"], ["2", "3"])

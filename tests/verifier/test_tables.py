@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.memory_cap import run_capped
 from verifier.answer import parse_digits
 from verifier.errors import InputError
 from verifier.tables import read_table, write_table
@@ -30,9 +31,7 @@ def table(folder, text, encoding="utf-8"):
 
 def contents(path):
     rows = read_table(path, COLUMNS)
-    return [
-        (r.text("account"), r.digits(), r.recording().path.relative_to(path.parent), r.number("start")) for r in rows
-    ]
+    return [(r.account(), r.digits(), r.recording().path.relative_to(path.parent), r.number("start")) for r in rows]
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -56,12 +55,27 @@ def test_tables_as_they_are_saved(tmp_path, form):
         (PLAIN.replace("start", "channel"), "line 2: channel must be"),
         (PLAIN.replace("0 4 7", "4.7E+11"), "line 2: '4.7E\\+11' is not a list of digits"),
         (PLAIN.replace("start", "note").replace("1.25", '"unclosed'), "line 2: .* quotes"),
+        (PLAIN.replace("007", "4.00012E+15"), "line 2: account .* spreadsheet has rounded"),
+        (PLAIN.replace("007", '"4,00012E+15"'), "line 2: account .* spreadsheet has rounded"),
+        (PLAIN.replace("007", "4E+15"), "line 2: account .* spreadsheet has rounded"),
         ("title\n\n" + PLAIN.replace("é.wav", ""), "line 5: path is empty"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         contents(table(tmp_path, text))
+
+
+def test_an_account_may_hold_an_e_and_its_accents_are_composed(tmp_path):
+    rows = read_table(table(tmp_path, "account\n4E15\nJose\u0301\n"), ["account"])
+    assert [row.account() for row in rows] == ["4E15", "Jos\u00e9"]
+
+
+@pytest.mark.parametrize(("columns", "message"), [(12_000, "limit of 1000 columns"), (990, "digits")])
+def test_a_wide_table_is_refused_in_little_memory(tmp_path, columns, message):
+    path = table(tmp_path, ",".join([*COLUMNS, *map(str, range(columns))]) + "\n" + "1\n" * 50_000)
+    result = run_capped(["score", path, path, "-o", tmp_path / "scores.csv"], 600)
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
