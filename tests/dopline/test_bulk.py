@@ -180,7 +180,7 @@ def test_an_outage_stops_the_run_and_leaves_nobody_partly_enrolled(tables, tmp_p
 
     monkeypatch.setattr(LocalModel, "apply", fail_within_the_second_account)
     status, message = enrol_all(tmp_path, capsys, "--consent", WORDING)
-    assert status == 2 and "does not answer" in message and "line" not in message
+    assert status == 2 and "does not answer" in message and ", line " not in message
     monkeypatch.undo()
     status, summary = enrol_all(tmp_path, capsys, "--consent", WORDING)
     assert (status, summary["already_enrolled"], summary["enrolled"]) == (0, ["1"], ["2", "3"])
