@@ -10,7 +10,7 @@ from verifier.audio import SAMPLE_RATE, Seconds
 from verifier.decision import Decision
 
 if TYPE_CHECKING:
-    from ivr.jobs import Job
+    from ivr.session.jobs import Job
 
 
 class Question(StrEnum):
@@ -41,7 +41,10 @@ class StopPlaying:
 
 @dataclass(frozen=True)
 class RunJob:
-    """Give this to `JobRunner.run`, off the event loop, and the event it returns to the session. One runs at a time."""
+    """Give this to `JobRunner.run`, off the event loop, and the event that it returns to the session.
+
+    One runs at a time: if an earlier one has not ended, it is cancelled, and its result must not be passed on.
+    """
 
     job: "Job[Any]"
 
@@ -71,7 +74,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class Decided:
-    """The outcome is final. Closing words and jobs follow."""
+    """The outcome is final. Closing words follow."""
 
     outcome: Outcome
 

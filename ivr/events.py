@@ -27,6 +27,8 @@ class Tick:
 class HungUp:
     """The line is gone. The session may still ask for jobs before it finishes."""
 
+    by_server: bool = False  # it had to stop, so the caller is not to blame
+
 
 @dataclass(frozen=True, slots=True)
 class JobDone:

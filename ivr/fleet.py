@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from ivr import worker
@@ -36,7 +37,9 @@ class Fleet:
         self._orders = orders
         self._door: Door | None = None
         self._supervisors = [
-            Supervisor("a worker", self._launch, partial(self._take, n), partial(self._forget, n), LONGEST_SILENCE)
+            Supervisor(
+                "a worker", partial(self._launch, n), partial(self._take, n), partial(self._forget, n), LONGEST_SILENCE
+            )
             for n in range(size)
         ]
 
@@ -84,8 +87,9 @@ class Fleet:
         for supervisor in self._supervisors:
             supervisor.stop()
 
-    async def _launch(self) -> tuple[Child, Link]:
-        return await spawn(worker.__name__, self._orders, self._listener)
+    async def _launch(self, number: int) -> tuple[Child, Link]:
+        orders = replace(self._orders, worker=f"{socket.gethostname()} {self.address} {number}")
+        return await spawn(worker.__name__, orders, self._listener)
 
     def _take(self, number: int, report: Message) -> None:
         assert isinstance(report, Report)

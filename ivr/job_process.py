@@ -2,17 +2,20 @@
 
 import asyncio
 import itertools
+import time
 from functools import partial
 from typing import Any, Self
 
 from ivr.events import JobDone, JobFailed
 from ivr.job_server import FAILED, JobCancellation, JobReply, JobRequest
-from ivr.jobs import Job
 from ivr.link import Launch, Message
+from ivr.session.jobs import Job
 from ivr.supervisor import Supervisor
-from ivr.telephony.job_pool import JobEnd
+from ivr.telephony.driver import JobEnd
+from verifier.audio import Seconds
 
 _MOST_UNSENT_BYTES = 64 << 20
+_TIME_TO_WIND_UP: Seconds = 2
 
 
 class JobProcess:
@@ -22,6 +25,7 @@ class JobProcess:
         self.supervisor = Supervisor("the job process", launch, self._take, self._fail_all)
         self._numbers = itertools.count()
         self._ends: dict[int, JobEnd] = {}
+        self._waiting: dict[int, JobRequest] = {}  # for the next process
 
     async def __aenter__(self) -> Self:
         self._running = asyncio.create_task(self.supervisor.run())
@@ -33,6 +37,8 @@ class JobProcess:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._ends:
+            await asyncio.wait(self._ends.values(), timeout=_TIME_TO_WIND_UP)
         self.supervisor.stop()
         await self._running
 
@@ -40,25 +46,31 @@ class JobProcess:
         number = next(self._numbers)
         end = self._ends[number] = asyncio.get_running_loop().create_future()
         end.add_done_callback(partial(self._forget, number))
+        self._waiting[number] = JobRequest(number, job, time.monotonic())
+        self._send_waiting()
+        return end
+
+    def _send_waiting(self) -> None:
         if link := self.supervisor.link:
-            link.send(JobRequest(number, job))
+            for request in self._waiting.values():
+                link.send(request)
+            self._waiting.clear()
             if link.unsent_bytes > _MOST_UNSENT_BYTES:
                 self.supervisor.kill_child()  # it is stuck
-        else:
-            end.set_result(FAILED)
-        return end
 
     def _forget(self, number: int, end: JobEnd) -> None:
         del self._ends[number]
-        if end.cancelled() and self.supervisor.link:
+        if not self._waiting.pop(number, None) and end.cancelled() and self.supervisor.link:
             self.supervisor.link.send(JobCancellation(number))
 
     def _take(self, message: Message) -> None:
         if isinstance(message, JobReply):
             self._settle(message.number, message.result)
+        else:
+            self._send_waiting()
 
     def _fail_all(self) -> None:
-        for number in self._ends:
+        for number in self._ends.keys() - self._waiting.keys():
             self._settle(number, FAILED)
 
     def _settle(self, number: int, result: JobDone | JobFailed) -> None:

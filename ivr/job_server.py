@@ -12,12 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from ivr.config import Config
 from ivr.events import JobDone, JobFailed
-from ivr.jobs import Job, JobRunner
+from ivr.jobs.pool import JobPool
+from ivr.jobs.runner import JobRunner
 from ivr.link import Link, Message, Ready
 from ivr.logs import logging_as
+from ivr.session.jobs import Job
 from ivr.setup import open_store
-from ivr.telephony.job_pool import JobEnd, JobPool
+from ivr.telephony.driver import JobEnd
 from ivr.watching import load_watchlist
+from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 
 FAILED = JobFailed(RuntimeError("the job failed in its process"))  # whose log has the cause
@@ -31,12 +34,15 @@ class Orders(Message):
 
     config: Config
     log_format: str
+    prompts: PromptSet
+    worker: str = ""  # its name, which the one that replaces it has too
 
 
 @dataclass(frozen=True)
 class JobRequest(Message):
     number: int
     job: Job[Any]
+    asked_at: Seconds  # on time.monotonic, which a machine's processes share
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ async def main(link: Link, orders: Orders) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends with its link, after the calls have finished
     with logging_as(orders.log_format), open_store(config, actor="server") as store:
         load_watchlist(verifier := config.verifier.load(), store)
-        await run_jobs(JobRunner(verifier, store), link)
+        await run_jobs(JobRunner(verifier, store, config.call, orders.prompts, orders.worker), link)
 
 
 async def run_jobs(runner: JobRunner, link: Link) -> None:
@@ -74,8 +80,8 @@ async def run_jobs(runner: JobRunner, link: Link) -> None:
 
     while message := await link.receive():
         match message:
-            case JobRequest(number, job):
-                ends[number] = pool.start(job)
+            case JobRequest(number, job, asked_at):
+                ends[number] = pool.start(job, asked_at)
                 ends[number].add_done_callback(partial(answer, number))
             case JobCancellation(number) if number in ends:
                 ends[number].cancel()

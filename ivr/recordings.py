@@ -1,20 +1,21 @@
 """Enrolment and verification from recordings, by the jobs that a call runs."""
 
-import math
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from ivr.attempt import Adapt, Score, Screen, Succeed
-from ivr.call_record import RecordCall, Turn
-from ivr.results import CallRequest, Outcome, Reason, Result
+from ivr.jobs.record import SpokenTurn
+from ivr.jobs.verification import Examiner, record
+from ivr.policy import Policy
+from ivr.results import CallRequest, Ending, Reason, Result
 from ivr.screening import new_voice, submit_enrolment
+from ivr.session.jobs import Attempt, Conclude
 from ivr.settings import CallSettings
-from ivr.store import Conflict, Consent, Policy, Standing, Store, Voice, check_account_name
-from ivr.verification import objection, under
+from ivr.store import Conflict, Consent, Standing, Store, StoreError, Voice, check_account_name
 from verifier.answer import Take, parse_digits
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
 from verifier.decision import Decision
@@ -24,15 +25,9 @@ from verifier.free_speech import FreeSpeech
 from verifier.trials import refusal
 
 LONGEST_ATTEMPT: Seconds = 60
-_OUTCOMES = {
-    "accept": (Result.VERIFIED, Reason.VOICE_MATCHED),
-    "unsure": (Result.REJECTED, Reason.VOICE_DIFFERS),
-    "reject": (Result.REJECTED, Reason.VOICE_DIFFERS),
+_REFUSALS: dict[str | None, Ending] = {
     "wrong-digits": (Result.REJECTED, Reason.WRONG_DIGITS),
     "no-speech": (Result.NO_INPUT, Reason.NO_SPEECH),
-    "replayed": (Result.REJECTED, Reason.REPLAYED),
-    "watchlisted": (Result.REJECTED, Reason.WATCHLISTED),
-    "locked": (Result.LOCKED, Reason.TOO_MANY_FAILURES),
 }
 
 
@@ -41,7 +36,9 @@ class Verdict:
     """True only for an accept, so `if installation.verify(...)` is safe."""
 
     account: str
-    decision: str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted, locked or shadow
+    decision: (
+        str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted, locked, not-enrolled, shadow
+    )
     score: float | None = None  # given only if the digits were right, or the speech was free
     heard: str = ""
     call_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -78,14 +75,14 @@ def verify_recording(
 ) -> Verdict:
     """Counts towards the lock, as a call does. Nothing is learnt from it, since its digits were not drawn here."""
     take = _checked(take, LONGEST_ATTEMPT)
-    chosen = store.policies.for_attempt(check_account_name(account), policy, settings.operating_point)
+    examiner = Examiner(verifier, store, replace(settings, adapt=False), "recording")
+    request = CallRequest(str(uuid.uuid4()), account=check_account_name(account), policy=policy)
     if isinstance(take, FreeSpeech):
         verifier.require_free_speech()
     else:
-        check_digit_count(len(take.digits), chosen)
-    voice = store.voices.load(account, verifier) if begin_attempt(store, account) is Standing.OPEN else None
-    request = CallRequest(str(uuid.uuid4()), account=account)
-    return judge(verifier, store, request, chosen, voice, take, replace(settings, adapt=False), "recording")
+        check_digit_count(len(take.digits), examiner.policy(account, policy))
+    require_enrolled(store, account)
+    return judge(examiner, request, *examiner.begin(request), take)
 
 
 def check_digit_count(count: int, policy: Policy) -> None:
@@ -93,43 +90,37 @@ def check_digit_count(count: int, policy: Policy) -> None:
         raise InputError(f"the policy needs {policy.point.min_digits} to {policy.point.max_digits} digits, not {count}")
 
 
-def begin_attempt(store: Store, account: str) -> Standing:
-    """Open or locked. Whoever sends recordings is trusted to know which accounts exist, so there is no decoy."""
-    store.accounts.get(account)
-    if (standing := store.attempts.begin(account, str(uuid.uuid4()))[0]) is Standing.NOT_ENROLLED:
+def require_enrolled(store: Store, account: str) -> None:
+    """Whoever sends recordings is trusted to know which accounts exist."""
+    if store.accounts.get(account).standing is Standing.NOT_ENROLLED:
         raise Conflict(f"account {account!r} is not enrolled")
-    return standing
 
 
-def judge(
-    verifier: Verifier,
-    store: Store,
-    request: CallRequest,
-    policy: Policy,
-    voice: Voice | None,
-    take: Take,
-    settings: CallSettings,
-    source: str,
-) -> Verdict:
-    """Ends an attempt that has begun, and records it. `voice` is None if the account was locked."""
-    account, is_free = request.account, isinstance(take, FreeSpeech)
-    answer, scored, screening = verifier.hear(take.samples, take.digits), None, None
-    decision = "locked" if voice is None else refusal(answer, is_free)
-    if voice and not decision:
-        scored = Score(voice, (answer,), policy.point).run(verifier, store)
-        screening = Screen(account, (answer,), scored).run(verifier, store)
-        decision = (objection(screening, settings) or scored.decision).value
-        if decision == Decision.ACCEPT and not Succeed(voice, policy.shadow).run(verifier, store):
-            decision = Decision.REJECT.value
-    (result, reason), digits = _OUTCOMES[str(decision)], len(answer.words) if scored else 0
-    score = scored.score if scored and math.isfinite(scored.score) else None
-    outcome = Outcome(under(policy, result), reason, request.call_id, account, digits, score)
-    turns, guesses = (Turn(take.digits, answer),), int(result is not Result.VERIFIED)
-    RecordCall(request, outcome, turns, policy, voice, scored, screening, guesses, source).run(verifier, store)
-    if outcome.result is Result.VERIFIED and voice and scored and scored.confident and settings.adapt:
-        Adapt(voice, (answer.trimmed(),), scored.evidence).run(verifier, store)
-    shown = "shadow" if outcome.result is Result.SHADOW else str(decision)
-    return Verdict(account, shown, score, "" if is_free or voice is None else answer.heard, request.call_id)
+def judge(examiner: Examiner, request: CallRequest, attempt: Attempt, voice: Voice | None, take: Take) -> Verdict:
+    """Ends an attempt that has begun, and records it."""
+    is_free, is_open = isinstance(take, FreeSpeech), attempt.standing is Standing.OPEN
+    job, scoring = Conclude(request.call_id, request, None, attempt=attempt), None
+    try:
+        answer = examiner.verifier.hear(take.samples, take.digits)
+        asking = _REFUSALS.get(refusal(answer, is_free)) if is_open and voice else None
+        if is_open and voice and not asking:
+            scoring = examiner.score(request.account, voice, attempt.policy.point, [answer], None)
+        concluding = replace(job, ending=asking, digits=len(answer.words) if scoring else 0)
+        outcome = examiner.conclude(concluding, [SpokenTurn(take.digits, answer)], scoring)
+    except Exception:
+        with suppress(StoreError):  # then the attempt is withdrawn when it is found to be too old
+            record(examiner.store, replace(job, ending=(Result.ERROR, Reason.FAULT)), {"source": examiner.source})
+        raise
+    if scoring:
+        examiner.learn(attempt, outcome, scoring)
+    if outcome.result in (Result.SHADOW, Result.LOCKED):
+        decision = str(outcome.result)
+    elif scoring and outcome.reason in (Reason.VOICE_MATCHED, Reason.VOICE_DIFFERS):
+        decision = str(scoring.look.decision)
+    else:
+        decision = str(outcome.reason)
+    heard = answer.heard if is_open and not is_free else ""
+    return Verdict(request.account, decision, outcome.score, heard, request.call_id)
 
 
 def _checked(take: Take, longest: Seconds) -> Take:

@@ -78,6 +78,7 @@ class Reason(StrEnum):
     FAULT = "fault"
 
 
+Ending = tuple[Result, Reason]
 _EXPLANATIONS: dict[str, str] = {
     Reason.VOICE_MATCHED: "The prompted digits were said, in the holder's voice.",
     Reason.VOICE_DIFFERS: "The digits were right, but the voice scored below the threshold.",

@@ -1,14 +1,17 @@
 """An enrolment is saved only if its voice is not watched, and is like the one that it replaces."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ivr.results import Reason
-from ivr.store import Authority, Consent, NewVoice, Store
-from ivr.store.errors import Damaged
+from ivr.jobs.record import SpokenTurn
+from ivr.results import Ending, Reason, Result
+from ivr.session.enrolment import complaint_about, usable_runs
+from ivr.store import Authority, CodeSpent, Consent, NewVoice, NotFound, Store
+from ivr.store.errors import Damaged, RightsLost
 from ivr.store.voices import VOUCHED, voiceprint_from_usable
 from ivr.watching import is_watched
-from verifier.answer import Answer, Take
+from verifier.answer import TRIM_MARGIN, Answer, Take
+from verifier.audio import excerpt, from_pcm, to_pcm
 from verifier.decision import OperatingPoint
 from verifier.derived import Voiceprint
 from verifier.engine import Verifier
@@ -27,6 +30,35 @@ def new_voice(
     answers = [verifier.hear(take.samples, take.digits) for take in takes]
     voiceprint = voiceprint or voiceprint_from_usable(verifier, takes)
     return NewVoice(takes, voiceprint, fingerprints(word_spectrograms(answers)), consent), answers
+
+
+def usable_takes(turn: SpokenTurn) -> Iterator[Take]:
+    """The runs of words that were both prompted and heard, each with a margin that stops short of any slip."""
+    answer = turn.answer
+    if answer is None or complaint_about(answer.check, answer.heard, answer.quality):
+        return
+    words = answer.words
+    for run in usable_runs(answer.heard, turn.prompt):
+        start = max(words[run.start].start - TRIM_MARGIN, words[run.start - 1].end if run.start else 0)
+        end = min([words[run.stop - 1].end + TRIM_MARGIN, *(word.start for word in words[run.stop :])])
+        # As the store will keep it, so that a voiceprint that is rebuilt comes out the same.
+        yield Take(from_pcm(to_pcm(excerpt(answer.samples, start, end))), answer.heard[run])
+
+
+def enrol_answers(
+    verifier: Verifier, store: Store, account: str, turns: Sequence[SpokenTurn], consent: Consent, authority: Authority
+) -> Ending:
+    """From the answers to prompts, on a call or over HTTP."""
+    voice, answers = new_voice(verifier, [take for turn in turns for take in usable_takes(turn)], consent)
+    try:
+        held = submit_enrolment(verifier, store, account, voice, answers, authority)
+    except CodeSpent:
+        return Result.REJECTED, Reason.BAD_CODE
+    except NotFound:
+        return Result.REJECTED, Reason.NOT_ENROLLED
+    except RightsLost:
+        return Result.REJECTED, Reason.RIGHTS_LOST
+    return (Result.OPERATOR, Reason.NEEDS_REVIEW) if held else (Result.ENROLLED, Reason.VOICEPRINT_SAVED)
 
 
 def submit_enrolment(

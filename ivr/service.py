@@ -24,6 +24,7 @@ from ivr.setup import open_store
 from ivr.store import DEFAULT_POLICY, Store, StoreError
 from ivr.telephony.pbx import Health
 from ivr.tuning import Tuner
+from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 from verifier.engine import Verifier
 
@@ -38,7 +39,8 @@ class Service:
     def __init__(self, config: Config, store: Store, workers: int, log_format: str) -> None:
         self.config = config
         self.store = store
-        self.fleet = Fleet(Orders(config, log_format), workers)
+        self.prompts = PromptSet.load(config.prompts.folder)
+        self.fleet = Fleet(Orders(config, log_format, self.prompts), workers)
         self.capacity = workers * config.server.max_calls
         self._store_watch = StoreWatch(store, config.store)
         self.metrics = Metrics(self.fleet, self.capacity, lambda: not self._store_watch.problem)

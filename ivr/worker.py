@@ -16,11 +16,11 @@ from ivr.job_server import Orders
 from ivr.link import Link, Message, spawn
 from ivr.logs import logging_as
 from ivr.results import CallRequest
+from ivr.session.jobs import Recover
 from ivr.supervisor import Supervisor
 from ivr.tally import Tally
 from ivr.telephony.pbx import Health
 from ivr.telephony.server import Server
-from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 
 REPORT_INTERVAL: Seconds = 0.25
@@ -42,7 +42,6 @@ async def main(link: Link, orders: Orders, listener: socket.socket) -> None:
     config = orders.config
     _allow_files(config.server.max_calls + _SPARE_FILES)
     with logging_as(orders.log_format):
-        prompts = PromptSet.load(config.prompts.folder)
         gc.freeze()  # a full collection of the libraries' objects would take longer than a frame
         async with (
             JobProcess(partial(spawn, job_server.__name__, orders)) as jobs,
@@ -51,11 +50,12 @@ async def main(link: Link, orders: Orders, listener: socket.socket) -> None:
                 config.ami,
                 jobs.start,
                 config.call,
-                prompts,
+                orders.prompts,
                 listener=listener,
                 can_score=lambda: jobs.supervisor.is_ready,
             ) as server,
         ):
+            await jobs.start(Recover(""))
             await _report_until_stopped(link, server, jobs.supervisor)
 
 

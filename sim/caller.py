@@ -13,9 +13,9 @@ from random import Random
 import numpy as np
 
 from ivr.actions import Action, Finish, Play, Question, RunJob, SpeechEnded, StopPlaying
-from ivr.enrolment import AGREE_KEY
 from ivr.playout import FRAME, FRAME_BYTES, SILENCE
 from ivr.results import CallRequest, Outcome
+from ivr.session.enrolment import AGREE_KEY
 from ivr.verdict_timer import VerdictTimer
 from sim.lines import Echo
 from sim.speakers import silence

@@ -8,10 +8,10 @@ from functools import partial
 
 from ivr.job_process import JobProcess
 from ivr.job_server import run_jobs
-from ivr.jobs import JobRunner
+from ivr.jobs.pool import JobPool
+from ivr.jobs.runner import JobRunner
 from ivr.link import Child, Link
 from ivr.network import AmiSettings, ServerSettings
-from ivr.telephony.job_pool import JobPool
 from ivr.telephony.server import Observer, Server
 from sim.caller import Caller
 from sim.forking import fork_child
@@ -36,7 +36,7 @@ async def staged_server(
     stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
 ) -> AsyncIterator[Server]:
     """With `fork`, jobs run in a second process, as they do for `dopline serve`."""
-    runner = JobRunner(stage.verifier, stage.store)
+    runner = JobRunner(stage.verifier, stage.store, stage.settings, stage.prompts)
     async with (
         JobProcess(partial(_fork, runner)) if fork else nullcontext(JobPool(runner)) as jobs,
         Server(listen, [ami], jobs.start, stage.settings, stage.prompts, observer) as server,

@@ -5,7 +5,7 @@ from itertools import islice
 
 from ivr.actions import Action, RunJob
 from ivr.events import Audio, HungUp, Key, Tick
-from ivr.jobs import JobRunner
+from ivr.jobs.runner import JobRunner
 from ivr.playout import Playout
 from ivr.session import Session
 from sim.caller import Caller
@@ -18,7 +18,7 @@ class MemoryCall:
     def __init__(self, stage: Stage, caller: Caller) -> None:
         self.caller = caller
         self._session = Session(caller.request, stage.settings, stage.prompts, caller.digit_source)
-        self._runner = JobRunner(stage.verifier, stage.store)
+        self._runner = JobRunner(stage.verifier, stage.store, stage.settings, stage.prompts)
         self._playout = Playout()
         self._act(self._session.start(0))
 

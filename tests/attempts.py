@@ -3,7 +3,7 @@
 from uuid import uuid4
 
 from ivr.store import CallRecord, Traces
-from ivr.store.attempts import AttemptEnd, Ending, VoiceGone
+from ivr.store.attempts import AttemptEnd, Count, VoiceGone
 
 
 def begin(store, account):
@@ -11,13 +11,13 @@ def begin(store, account):
 
 
 def end(store, account, call_id, ending, *terms):
-    call = CallRecord(call_id, account, "verify", "verified" if ending is Ending.PASSED else "rejected", "")
+    call = CallRecord(call_id, account, "verify", "verified" if ending is Count.PASSED else "rejected", "")
     store.calls.record(call, Traces(attempt=AttemptEnd(ending, *terms)))
 
 
 def succeed(store, voice, in_shadow=False):
     try:
-        end(store, voice.account, str(uuid4()), Ending.PASSED, voice.enrolment_id, in_shadow)
+        end(store, voice.account, str(uuid4()), Count.PASSED, voice.enrolment_id, in_shadow)
     except VoiceGone:
         return False
     return True

@@ -1,62 +1,64 @@
 """Drives a session by hand, with its jobs' results taken from a script."""
 
 from functools import cache
-
-import numpy as np
+from types import SimpleNamespace
 
 from ivr.actions import Finish, Play, Question, RunJob
-from ivr.attempt import Attempt, Screening, Verdict
 from ivr.events import Audio, JobDone, JobFailed, Key, Tick
+from ivr.jobs.verification import decide
 from ivr.playout import FRAME, FRAME_BYTES, SILENCE
-from ivr.results import CallRequest, Reason, Result
+from ivr.policy import Policy
+from ivr.results import CallRequest, Outcome, Reason, Result, Standing
 from ivr.session import Session
+from ivr.session.jobs import Attempt, Hear, Look, Recognition
 from ivr.settings import CallSettings
-from ivr.store import Policy, Standing, Voice
 from prompts.catalogue import PromptSet
-from verifier.answer import Answer, Check, Quality, Word
-from verifier.decision import Decision
-from verifier.derived import Evidence, Voiceprint
+from verifier.answer import Check, Quality
+from verifier.decision import Decision, OperatingPoint
 
 GOOD = Quality(level=-20, signal_to_noise=30, clipped=0)
-VOICE = Voice("42", "enrolment", Voiceprint("model", {}))
 prompts = cache(PromptSet.load)
 
 
 def answer(heard, check=Check.MATCH, quality=GOOD):
-    words = tuple(Word(digit, 0.2 + n / 2, 0.7 + n / 2) for n, digit in enumerate(heard))
-    return Answer(check, words, quality, np.zeros(4000 * len(heard) + 3200, np.float32), np.zeros(0, np.int32))
+    return check, heard, quality
 
 
 def wrong_answer(job):
     return answer("".join(str((int(digit) + 1) % 10) for digit in job.prompt), Check.WRONG)
 
 
-def begun(standing, voice=VOICE, shadow=False):
-    return lambda job: Attempt(standing, Policy("default", job.configured, shadow), voice)
+def begun(standing, scored_as="42", shadow=False):
+    return lambda job: Attempt(standing, Policy("default", OperatingPoint(), shadow), job.digits, scored_as, "voice")
 
 
-def verdict(decision, score=1.0, confident=False):
-    return Verdict(decision, score, (), confident, Evidence("model", {}))
+def look(decision, score=1.0):
+    return Look(decision, score, ())
 
 
 class ScriptedCall:
-    """Keyword arguments name jobs, and give each one's result, an exception, or a function of the job."""
+    """Keyword arguments name jobs, and give each one's result, an exception, or a function of the job.
 
-    def __init__(self, request=None, settings=None, rng=None, **script):
+    `Hear` gives an `answer`, to which `Score` adds a `look`. `Conclude` follows the real rule, with `flag`.
+    """
+
+    def __init__(self, request=None, settings=None, rng=None, flag=None, **script):
         self.script = {
             "Admit": 0,
             "BeginAttempt": begun(Standing.OPEN),
             "Hear": lambda job: answer(job.prompt),
-            "Score": verdict(Decision.ACCEPT),
-            "Screen": Screening(Evidence("model", {})),
-            "Succeed": True,
+            "Score": look(Decision.ACCEPT),
+            "FindAccount": None,
             "CheckCode": lambda job: job.code == "01234567",
             "SaveEnrolment": (Result.ENROLLED, Reason.VOICEPRINT_SAVED),
-            "RecordCall": None,
-            "Adapt": None,
+            "Conclude": self.conclude,
+            "WindUp": None,
             **script,
         }
-        self.session = Session(request or CallRequest("id", account="42"), settings or CallSettings(), prompts(), rng)
+        self.flag = flag
+        self.recognitions = {}
+        self.settings = settings or CallSettings()
+        self.session = Session(request or CallRequest("id", account="42"), self.settings, prompts(), rng)
         self.plays = []
         self.now = 0.0
         self.actions = []
@@ -111,6 +113,22 @@ class ScriptedCall:
     def jobs(self, kind):
         return [action.job for action in self.of(RunJob) if isinstance(action.job, kind)]
 
+    def conclude(self, job):
+        looks = [self.recognitions[turn.number].look for turn in job.turns if turn.number is not None]
+        last = next(filter(None, reversed(looks)), None)
+        scoring, refuses = last and SimpleNamespace(look=last), self.settings.refuse_replays
+        ending = decide(job.attempt, job.ending, scoring, self.flag, refuses) if job.attempt else job.ending
+        return Outcome(*ending, job.call_id, job.request.account, job.digits, last and last.score)
+
+    def _scripted(self, name, job):
+        return self.script[name](job) if callable(self.script[name]) else self.script[name]
+
+    def _recognise(self, job, check, heard, quality):
+        matched = check is Check.MATCH and heard == job.prompt
+        scored = self._scripted("Score", job) if matched and job.attempt and job.attempt.scored_as else None
+        self.recognitions[job.number] = Recognition(job.number, check, heard, quality, matched, scored)
+        return self.recognitions[job.number]
+
     def _act(self, actions):
         self.actions += actions
         for action in actions:
@@ -119,7 +137,8 @@ class ScriptedCall:
             elif isinstance(action, Play):
                 self.plays.append((self.now, action))
             elif isinstance(action, RunJob):
-                result = self.script[type(action.job).__name__]
-                result = result(action.job) if callable(result) else result
+                result = self._scripted(type(action.job).__name__, action.job)
+                if isinstance(action.job, Hear) and isinstance(result, tuple):
+                    result = self._recognise(action.job, *result)
                 if result is not NotImplemented:  # which stands for a job that is still running
                     self.send(JobFailed(result) if isinstance(result, Exception) else JobDone(result))

@@ -11,10 +11,10 @@ import soundfile
 
 from ivr.actions import Question
 from ivr.config import read_config
-from ivr.enrolment import AGREE_KEY
 from ivr.network import AmiSettings, ServerSettings
 from ivr.playout import SILENCE
 from ivr.results import CallRequest
+from ivr.session.enrolment import AGREE_KEY
 from ivr.setup import open_store, set_up
 from ivr.telephony.frames import FrameParser, Kind, encode
 from prompts.catalogue import BUNDLED, TEXTS, PromptSet

@@ -15,9 +15,9 @@ from dopline.api.gate import STORE_IS_AWAY, Gate, failure
 from dopline.api.models import Failure
 from dopline.api.uploads import Uploads
 from ivr.challenges import Refused
-from ivr.enrolment import CONSENT
 from ivr.results import Reason, explain
 from ivr.service import Service
+from ivr.session.enrolment import CONSENT
 from ivr.store import Conflict, NotFound, StoreError
 from prompts.catalogue import PromptSet
 from verifier.errors import DoplineError

@@ -24,9 +24,9 @@ def run(args: argparse.Namespace) -> int:
 def _adapt(args: argparse.Namespace) -> Report:
     from ivr.adapting import adapt_model
     from ivr.config import read_config
+    from ivr.policy import DEFAULT_POLICY
     from ivr.setup import open_store
     from ivr.store.local_model import REFRESH_INTERVAL
-    from ivr.store.policies import DEFAULT_POLICY
 
     config, following = read_config(args.config), f"Every server follows within {REFRESH_INTERVAL:g} s."
     with open_store(config) as store:

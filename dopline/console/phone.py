@@ -6,13 +6,12 @@ from fastapi import Response, WebSocket
 
 from dopline.console.routing import new_router
 from dopline.console.visit import Admin
-from ivr.jobs import JobRunner
+from ivr.jobs.pool import JobPool
+from ivr.jobs.runner import JobRunner
 from ivr.results import CallRequest
 from ivr.service import Service
 from ivr.softphone.exchange import Exchange
 from ivr.softphone.messages import PATH
-from ivr.telephony.job_pool import JobPool
-from prompts.catalogue import PromptSet
 
 router = new_router()
 
@@ -43,8 +42,8 @@ class Softphones:
 
     def _open(self) -> Exchange:
         service = self._service
-        jobs = JobPool(JobRunner(service.verifier(), service.store))
-        return Exchange(jobs.start, service.config.call, PromptSet.load(service.config.prompts.folder))
+        jobs = JobPool(JobRunner(service.verifier(), service.store, service.config.call, service.prompts))
+        return Exchange(jobs.start, service.config.call, service.prompts)
 
 
 @router.get("/phone")

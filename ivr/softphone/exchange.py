@@ -12,8 +12,7 @@ from ivr.session import Session
 from ivr.settings import CallSettings
 from ivr.softphone.line import SoftLine, receive
 from ivr.softphone.messages import note, read_dialling
-from ivr.telephony.driver import Driver
-from ivr.telephony.job_pool import StartJob
+from ivr.telephony.driver import Driver, StartJob
 from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 from verifier.errors import InputError

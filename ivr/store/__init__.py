@@ -3,6 +3,7 @@
 Every method blocks, and may be called from any thread or process.
 """
 
+from ivr.policy import DEFAULT_POLICY, Policy
 from ivr.results import Standing
 from ivr.store.accounts import Account
 from ivr.store.browse import CallFilter, Overview, Page
@@ -12,7 +13,7 @@ from ivr.store.consent import Consent
 from ivr.store.errors import Conflict, NotFound, StoreError
 from ivr.store.logins import Login, LoginRefused
 from ivr.store.owner import check_account_name
-from ivr.store.policies import DEFAULT_POLICY, Policy, PolicyChange
+from ivr.store.policies import PolicyChange
 from ivr.store.rules import Rules
 from ivr.store.store import Store
 from ivr.store.tokens import Token

@@ -39,6 +39,11 @@ class Accounts:
         with self._database.reading() as connection:
             return self.describe(connection, [self._database.require(connection, account).row])[0]
 
+    def id_of(self, account: str) -> str | None:
+        with self._database.reading() as connection:
+            owner = self._database.find(connection, account)
+        return owner.id if owner else None
+
     def all(self) -> list[Account]:
         with self._database.reading() as connection:
             rows = connection.execute(select(accounts)).mappings().all()

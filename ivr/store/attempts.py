@@ -41,7 +41,9 @@ class VoiceGone(Conflict):
     """The account was erased or enrolled anew during the attempt."""
 
 
-class Ending(Enum):
+class Count(Enum):
+    """How an attempt counts towards the lock."""
+
     PASSED = auto()
     FAILED = auto()
     WITHDRAWN = auto()  # by a caller who asked for a person, or by a fault of ours
@@ -49,7 +51,7 @@ class Ending(Enum):
 
 @dataclass(frozen=True)
 class AttemptEnd:
-    ending: Ending
+    count: Count
     enrolment_id: str | None = field(default=None, repr=False)  # of the voice that was passed
     in_shadow: bool = False
 
@@ -113,9 +115,9 @@ class Attempts:
     def end(self, connection: Connection, owner: Owner | None, call_id: str, end: AttemptEnd) -> None:
         """Within the transaction that records the call, in which `owner` is locked."""
         now = self._database.now()
-        if end.ending is Ending.WITHDRAWN:
+        if end.count is Count.WITHDRAWN:
             self._withdraw(connection, attempts.c.call_id == call_id)
-        elif end.ending is Ending.FAILED:
+        elif end.count is Count.FAILED:
             was_counted = connection.scalar(_CLOSE, {"call": call_id})
             if owner and was_counted and standing_of(owner, now) is Standing.LOCKED:
                 self._database.audit(connection, "locked", owner.id, call_id, f"{owner.row['failures']} failures")

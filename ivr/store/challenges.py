@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, insert, select
 
 from ivr.results import Purpose, Reason, Result
-from ivr.store.attempts import AttemptEnd, Ending
+from ivr.store.attempts import AttemptEnd, Count
 from ivr.store.calls import CallRecord, Calls, Traces
 from ivr.store.database import Database
 from ivr.store.errors import Damaged, NotFound
@@ -66,7 +66,7 @@ class Challenges:
         purpose = Purpose.ENROL if "wording" in terms else Purpose.VERIFY
         call = CallRecord(terms["call_id"], owner.name, purpose, Result.NO_INPUT, Reason.TIMED_OUT, {"source": "api"})
         failed = int(purpose is Purpose.VERIFY)
-        traces = Traces(failed_guesses=failed, caller_id=terms["caller_id"], attempt=AttemptEnd(Ending.FAILED))
+        traces = Traces(failed_guesses=failed, caller_id=terms["caller_id"], attempt=AttemptEnd(Count.FAILED))
         self._calls.add(connection, call, traces)
 
     def of(self, account: str) -> list[dict[str, Any]]:

@@ -1,45 +1,24 @@
 """Named operating points. Each attempt reads its own from here, so a change reaches every server at once."""
 
 import json
-import re
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from ivr.policy import DEFAULT_POLICY, POLICY_NAME, Policy
 from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import accounts, policies, policy_changes
 from ivr.store.times import as_datetime
 from verifier.decision import OperatingPoint
-from verifier.errors import InputError
 
-DEFAULT_POLICY = "default"
 MOST_POLICIES = 100
-_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,31}")
 _OWN = select(accounts.c.policy).where(accounts.c.name_digest == bindparam("digest")).scalar_subquery()
 _FOR_ATTEMPT = select(policies, (policies.c.name == _OWN).label("is_own")).where(
     (policies.c.name == DEFAULT_POLICY) | (policies.c.name == bindparam("asked")) | (policies.c.name == _OWN)
 )
-
-
-@dataclass(frozen=True)
-class Policy:
-    name: str
-    point: OperatingPoint
-    shadow: bool = False  # calls are scored, and nobody is verified
-
-    def __post_init__(self) -> None:
-        if not _NAME.fullmatch(self.name):
-            raise InputError('a policy\'s name is 1 to 32 small letters, digits, "-" and "_", such as "transfer"')
-
-    def describe(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self.point), "shadow": self.shadow}
-
-    def __str__(self) -> str:
-        point, mode = self.point, ", shadow" if self.shadow else ""
-        return f"{100 * point.false_accept_rate:.3g}% false accepts, {point.min_digits}-{point.max_digits} digits{mode}"
 
 
 @dataclass(frozen=True)
@@ -76,7 +55,7 @@ class Policies:
     def for_attempt(self, account: str, asked: str, configured: OperatingPoint) -> Policy:
         """An account's own replaces the default, but never weakens a policy that the call asked for."""
         asked = asked or DEFAULT_POLICY
-        if not _NAME.fullmatch(asked):
+        if not POLICY_NAME.fullmatch(asked):
             raise _missing(asked)
         with self._database.reading() as connection:
             parameters = {"digest": self._database.name_digest(connection, account), "asked": asked}
@@ -152,7 +131,7 @@ def _changes(connection: Connection, limit: int | None = None, only_newest: bool
 
 
 def _stored(connection: Connection, name: str) -> Policy | None:
-    terms = _NAME.fullmatch(name) and connection.scalar(select(policies.c.terms).where(policies.c.name == name))
+    terms = POLICY_NAME.fullmatch(name) and connection.scalar(select(policies.c.terms).where(policies.c.name == name))
     return _read(name, terms) if terms else None
 
 

@@ -3,17 +3,19 @@
 import asyncio
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from ivr.actions import Action, Finish, RunJob
-from ivr.events import Event, Listener, Tick
+from ivr.events import Event, JobDone, JobFailed, Listener, Tick
 from ivr.results import Outcome
 from ivr.session import Session
-from ivr.telephony.job_pool import JobEnd, StartJob
+from ivr.session.jobs import Job, WindUp
 from ivr.verdict_timer import VerdictTimer
 from verifier.audio import Seconds
 
 _TICK_AFTER_HANG_UP: Seconds = 1
+JobEnd = asyncio.Future[JobDone | JobFailed]
+StartJob = Callable[[Job[Any]], JobEnd]
 
 
 class Player(Protocol):
@@ -56,8 +58,7 @@ class Driver:
             self._line.listener = None
             if self._ticker:
                 self._ticker.cancel()
-            if self._job:
-                self._job.cancel()  # if it is still queued, as behind a database that does not answer
+            self._cancel_job()
 
     def _handle(self, event: Event, now: Seconds) -> Seconds:
         if self._outcome.done():
@@ -82,8 +83,14 @@ class Driver:
         self._line.tell(Tick())
 
     def _job_ended(self, job: JobEnd) -> None:
-        if not job.cancelled():
+        if job is self._job and not job.cancelled():
             self._line.tell(job.result())
+
+    def _cancel_job(self) -> None:
+        """It may still be queued, as behind a database that does not answer."""
+        if self._job:
+            self._job.cancel()
+            self._job = None
 
     def _act(self, actions: list[Action]) -> None:
         for action in actions:
@@ -92,7 +99,10 @@ class Driver:
             if self._line.is_open:
                 self.verdict.observe(action, self._now)
             if isinstance(action, RunJob):
-                self._job = self._start_job(action.job)
-                self._job.add_done_callback(self._job_ended)
+                self._cancel_job()
+                end = self._start_job(action.job)
+                if not isinstance(action.job, WindUp):
+                    self._job = end
+                    end.add_done_callback(self._job_ended)
             elif isinstance(action, Finish):
                 self._outcome.set_result(action.outcome)

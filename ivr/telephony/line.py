@@ -77,7 +77,7 @@ class Line:
         if self.is_open:
             self._send(encode(Kind.HANG_UP))
             self._close_by = self._loop.time() + CLOSING_TIME
-            self._end()
+            self._end(by_server=True)
 
     def close(self) -> None:
         self.is_closed = True
@@ -129,13 +129,13 @@ class Line:
         log.warning("dropped a connection from %s: %s", self.peer, why)
         self.close()
 
-    def _end(self) -> None:
+    def _end(self, by_server: bool = False) -> None:
         if not self.is_open:
             return
         self.is_open = False
         if not self.call_id.done():
             self.call_id.set_result(None)
-        self._pass_on(HungUp(), self._now)
+        self._pass_on(HungUp(by_server), self._now)
 
     def _pass_on(self, event: Event, now: Seconds) -> None:
         due = self.listener(event, now) if self.listener else 0

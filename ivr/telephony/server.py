@@ -16,8 +16,7 @@ from ivr.tally import Tally
 from ivr.telephony.ami import AmiError
 from ivr.telephony.announcements import PATIENCE, Announcements
 from ivr.telephony.door import Door, listen_on
-from ivr.telephony.driver import Driver
-from ivr.telephony.job_pool import StartJob
+from ivr.telephony.driver import Driver, StartJob
 from ivr.telephony.line import Line
 from ivr.telephony.pbx import Health, Pbx
 from ivr.telephony.switchboard import Switchboard

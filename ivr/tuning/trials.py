@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from ivr.attempt import Look
 from ivr.tuning.figures import Codes, Flags, Sample
 from verifier.calibration import LOOKS, Calibration
 from verifier.decision import FEWEST_DIGITS, HOPELESS, MOST_DIGITS, OperatingPoint
@@ -18,7 +17,7 @@ def numbered(names: Sequence[str]) -> Codes:
     return np.unique(np.array(names, str), return_inverse=True)[1].astype(np.int64)
 
 
-def path_of(looks: Sequence[Look]) -> Floats:
+def path_of(looks: Sequence[tuple[int, float]]) -> Floats:
     """A score for every number of digits: that of the latest look by then, or else of the first."""
     digits, scores = np.array(looks).T
     return np.asarray(scores[np.maximum(np.searchsorted(digits, LOOKS, "right") - 1, 0)])

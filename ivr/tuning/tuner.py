@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from ivr.jobs.pool import give_way
 from ivr.store import Store
-from ivr.telephony.job_pool import give_way
 from ivr.tuning.concerns import Concern, easily_imitated, often_rejected
 from ivr.tuning.own_calls import CrossScores, cross_score, sample_calls, study_calls
 from ivr.tuning.score_file import study_file

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from ivr.config import read_config
-from ivr.enrolment import DECLINE_KEY
 from ivr.results import CallRequest, Purpose
+from ivr.session.enrolment import DECLINE_KEY
 from ivr.setup import open_store
 from prompts.catalogue import PromptSet
 from sim.asterisk import real_pbx

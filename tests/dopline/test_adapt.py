@@ -13,7 +13,6 @@ from sqlalchemy import select, update
 from dopline import Installation, Take
 from dopline.cli import main
 from ivr.doctor.installation import examine
-from ivr.jobs import JobRunner
 from ivr.screening import new_voice
 from ivr.setup import open_store
 from ivr.store import Consent, StoreError, local_model
@@ -104,17 +103,11 @@ def test_nobody_is_scored_against_their_own_voice_under_any_account(installation
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
 
 
-class Which:
-    def run(self, verifier, store):
-        return verifier
-
-
 def test_another_server_follows_erasures_and_an_undo(installation, men, verifier, tmp_path):
     with open_store(installation.config) as store:
-        runner = JobRunner(verifier, store)
 
         def cohort_size():
-            used = runner.run(Which()).result
+            used = store.local_model.apply(verifier)
             return 0 if used is verifier else used.model.system.cohort.size
 
         assert cohort_size() == ENROLLED

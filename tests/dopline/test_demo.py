@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from dopline.cli import main
-from ivr.jobs import JobRunner
+from ivr.jobs.runner import JobRunner
 from sim.fast_loop import FastLoop
 from verifier.audio import SAMPLE_RATE
 from verifier.audio_files import read_audio
@@ -55,10 +55,10 @@ def test_the_demo_fails_if_a_call_ends_as_it_should_not(capsys, tmp_path, monkey
 def test_the_demos_clock_stands_still_while_a_job_runs(tmp_path, monkeypatch):
     loops, jobs_seconds, run = [], [], JobRunner.run
 
-    def slowly(runner, job):
+    def slowly(runner, *job):
         started = loops[-1].time()
         time.sleep(0.005)
-        end = run(runner, job)
+        end = run(runner, *job)
         jobs_seconds.append(loops[-1].time() - started)
         return end
 

@@ -1,13 +1,17 @@
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from ivr import jobs
 from ivr.events import HungUp
+from ivr.jobs.record import SpokenTurn
 from ivr.results import CallRequest, Purpose, Reason, Result
+from ivr.screening import usable_takes
+from ivr.session import jobs
+from ivr.session.enrolment import usable_runs
 from tests.scripted_session import GOOD, ScriptedCall, answer, prompts
-from verifier.answer import DIGITS, Check
+from verifier.answer import DIGITS, Answer, Check, Word
 
 BY_CODE = CallRequest("id", Purpose.ENROL, "42")
 VOUCHED = replace(BY_CODE, vouched=True)
@@ -22,7 +26,8 @@ def consenting(**script):
 
 def saved_digits(call):
     [save] = call.jobs(jobs.SaveEnrolment)
-    return Counter("".join(digits for digits, _ in save.takes))
+    said = [(call.recognitions[number].heard, call.jobs(jobs.Hear)[number].prompt) for number in save.numbers]
+    return Counter("".join(heard[run] for heard, prompt in said for run in usable_runs(heard, prompt)))
 
 
 def at_first(first):
@@ -40,7 +45,7 @@ def test_a_code_and_consent_lead_to_five_takes_of_each_digit():
     assert [len(set(prompt)) for prompt in call.asked()] == [5] * 10
     assert len(set(call.asked())) > 5
     [save] = call.jobs(jobs.SaveEnrolment)
-    assert (save.account, save.code) == ("42", "01234567")
+    assert (save.request.account, save.code) == ("42", "01234567")
     assert save.wording.startswith(prompts().texts["consent"])
 
 
@@ -102,9 +107,14 @@ def test_one_slip_costs_one_digit_not_the_group():
     call = consenting(Hear=at_first(lambda prompt: answer(prompt[:2] + prompt[0] + prompt[3:], Check.WRONG)))
     assert call.answer_every_prompt() == ENROLLED
     assert len("".join(call.asked())) == 51
-    first, (before, after) = call.asked()[0], call.jobs(jobs.SaveEnrolment)[0].takes[:2]
-    assert (before[0], after[0]) == (first[:2], first[3:])
-    assert len(before[1]) == len(after[1]) == 2 * 8000 * 1.2  # two words and one margin, with nothing of the slip
+    assert saved_digits(call) == Counter(DIGITS * 5)
+
+
+def test_nothing_of_a_slip_is_kept():
+    words = tuple(Word(digit, 0.2 + n / 2, 0.7 + n / 2) for n, digit in enumerate("12145"))
+    slipped = Answer(Check.WRONG, words, GOOD, np.zeros(23200, np.float32), np.zeros(0, np.int32))
+    takes = usable_takes(SpokenTurn("12345", slipped))
+    assert [(take.digits, len(take.samples)) for take in takes] == [("12", 9600), ("45", 9600)]  # with one margin each
 
 
 def test_a_digit_that_is_never_recognised_ends_the_enrolment():

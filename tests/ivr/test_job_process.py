@@ -11,18 +11,19 @@ from ivr.config import read_config
 from ivr.events import JobDone
 from ivr.job_process import JobProcess
 from ivr.job_server import FAILED, Orders
-from ivr.jobs import Admit
 from ivr.link import spawn
+from ivr.session.jobs import Admit
+from prompts.catalogue import PromptSet
 from tests.serving import AMI, install, until
 from verifier.errors import InputError
 
 
 @pytest.fixture
 def launch(tmp_path):
-    return partial(spawn, job_server.__name__, Orders(read_config(install(tmp_path, [AMI])), "text"))
+    return partial(spawn, job_server.__name__, Orders(read_config(install(tmp_path, [AMI])), "text", PromptSet.load()))
 
 
-async def test_jobs_fail_while_no_process_can_be_launched_and_then_run_again(launch, monkeypatch, caplog):
+async def test_jobs_wait_while_no_process_can_be_launched_and_then_run_again(launch, monkeypatch, caplog):
     def no_memory(*arguments, **options):
         raise OSError(errno.ENOMEM, "Cannot allocate memory")
 
@@ -31,11 +32,10 @@ async def test_jobs_fail_while_no_process_can_be_launched_and_then_run_again(lau
         with monkeypatch.context() as shortage:
             shortage.setattr(asyncio, "create_subprocess_exec", no_memory)
             jobs.supervisor.kill_child()
-            assert await jobs.start(Admit("1")) is FAILED
+            assert await jobs.start(Admit("call", "1")) is FAILED
             await until(lambda: caplog.text.count("Cannot allocate memory") > 1)
-            assert await jobs.start(Admit("1")) is FAILED
-        await until(lambda: jobs.supervisor.link)
-        assert await jobs.start(Admit("1")) == JobDone(0)
+            waiting = jobs.start(Admit("call", "1"))
+        assert await waiting == JobDone(0)
         assert jobs.supervisor.is_ready
 
 

@@ -2,16 +2,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ivr.actions import Decided, Finish, Heard
-from ivr.attempt import Adapt, BeginAttempt, Score, Screening, Succeed
-from ivr.call_record import RecordCall
 from ivr.events import Audio, HungUp, JobDone, JobFailed, Key
-from ivr.results import CallRequest, Purpose
+from ivr.results import CallRequest, Purpose, Reason
+from ivr.session.jobs import BeginAttempt, Conclude, WindUp
 from ivr.store import Standing
-from tests.scripted_session import ScriptedCall, answer, begun, verdict, wrong_answer
+from tests.scripted_session import ScriptedCall, answer, begun, look, wrong_answer
 from verifier.answer import Check
 from verifier.decision import Decision
 
-CLEAR = Screening(None)
 HEARINGS = {
     "match": lambda job: answer(job.prompt),
     "mislabelled": lambda job: answer(job.prompt + "1"),
@@ -23,10 +21,10 @@ HEARINGS = {
 events = st.one_of(
     st.builds(Key, st.sampled_from([*"123456789*#A", "", "12"])),
     st.builds(Audio, st.binary(max_size=700)),
-    st.sampled_from([JobDone(True), JobDone(verdict(Decision.ACCEPT)), JobFailed(OSError()), Key("0"), HungUp()]),
+    st.sampled_from([JobDone(True), JobDone(look(Decision.ACCEPT)), JobFailed(OSError()), Key("0"), HungUp()]),
 )
 steps = st.one_of(*[st.just("answer")] * 4, st.floats(0, 6), events)
-verdicts = st.builds(verdict, st.sampled_from([Decision.ACCEPT, *Decision]), st.floats(), st.booleans())
+verdicts = st.builds(look, st.sampled_from([Decision.ACCEPT, *Decision]))
 
 
 @settings(max_examples=120)
@@ -37,11 +35,11 @@ verdicts = st.builds(verdict, st.sampled_from([Decision.ACCEPT, *Decision]), st.
     st.lists(verdicts, min_size=1, max_size=3),
     st.booleans(),
     st.sampled_from([Standing.OPEN, Standing.OPEN, *Standing]),
-    st.sampled_from([CLEAR, CLEAR, CLEAR, Screening(None, reuse=20), Screening(None, watched_call="1"), OSError()]),
+    st.sampled_from([None, None, None, Reason.REPLAYED, Reason.WATCHLISTED]),
 )
-@example(CallRequest("id", account="42"), [], [], [verdict(Decision.ACCEPT)], True, Standing.OPEN, CLEAR)
+@example(CallRequest("id", account="42"), [], [], [look(Decision.ACCEPT)], True, Standing.OPEN, None)
 def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(
-    request, steps, hearings, verdicts, goes_on, standing, screening
+    request, steps, hearings, verdicts, goes_on, standing, flag
 ):
     heard, scored = [], []
 
@@ -53,7 +51,7 @@ def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(
         scored.append(verdicts[len(scored) % len(verdicts)])
         return scored[-1]
 
-    call = ScriptedCall(request, Hear=hear, Score=score, BeginAttempt=begun(standing), Screen=screening)
+    call = ScriptedCall(request, Hear=hear, Score=score, BeginAttempt=begun(standing), flag=flag)
     for step in steps:
         if step == "answer":
             call.speak()
@@ -64,23 +62,19 @@ def test_no_events_verify_without_the_prompted_digits_and_a_passing_score(
             call.send(step)
     result, _ = call.answer_every_prompt() if goes_on else call.ending()
 
-    assert len(call.of(Decided)) == len(call.of(Finish)) == len(call.jobs(RecordCall)) == 1
+    assert len(call.of(Decided)) == len(call.of(Finish)) == len(call.jobs(WindUp)) == 1
+    assert call.jobs(Conclude) or call.jobs(WindUp)[0].unrecorded
     assert call.actions[-1] == Finish(call.of(Decided)[0].outcome)
     if result == "verified":
         assert request.purpose is Purpose.VERIFY
-        assert call.jobs(BeginAttempt) == [BeginAttempt(call.outcome.account)]
-        assert (standing, screening) == (Standing.OPEN, CLEAR)
-        assert scored[-1].decision is Decision.ACCEPT
-        assert abs(scored[-1].score) < float("inf")
-        used = call.jobs(Score)[-1].answers
-        prompted = {id(answer): prompt for prompt, answer in heard}
-        assert len(set(map(id, used))) == len(used) >= 6
-        assert all(answer.check is Check.MATCH and answer.heard == prompted[id(answer)] for answer in used)
-        assert set(prompted.values()) <= set(call.asked())
+        assert [job.account for job in call.jobs(BeginAttempt)] == [call.outcome.account]
+        assert (standing, flag) == (Standing.OPEN, None)
+        turns = [turn for turn in call.jobs(Conclude)[0].turns if turn.number is not None]
+        used = [turn for turn in turns if heard[turn.number] == (turn.prompt, answer(turn.prompt))]
+        assert len({turn.number for turn in used}) == len(used) == call.outcome.digits >= 6
+        assert call.recognitions[used[-1].number].look.decision is Decision.ACCEPT
+        assert {turn.prompt for turn in used} <= set(call.asked())
         assert len(call.of(Heard)) - len(used) <= 4
-    else:
-        assert not call.jobs(Succeed)
-        assert not call.jobs(Adapt)
 
 
 def test_a_caller_who_never_stops_pressing_keys_is_cut_off():

@@ -1,19 +1,17 @@
-import math
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 
 import pytest
 
 from ivr.actions import Decided, Finish, Heard, Play, RunJob, Scored, SpeechEnded, StopPlaying
-from ivr.attempt import Adapt, BeginAttempt, Score, Screen, Screening, Succeed
-from ivr.call_record import RecordCall
 from ivr.events import Audio, HungUp, JobDone, Tick
-from ivr.jobs import Hear
 from ivr.playout import FRAME, SILENCE
-from ivr.results import CallRequest, Outcome
+from ivr.results import CallRequest, Outcome, Reason
+from ivr.session.jobs import BeginAttempt, Conclude, Hear, Resend, WindUp
 from ivr.settings import CallSettings
 from ivr.store import Standing
-from tests.scripted_session import ScriptedCall, answer, begun, verdict, wrong_answer
+from tests.scripted_session import ScriptedCall, answer, begun, look, prompts, wrong_answer
 from verifier.answer import Check
 from verifier.decision import Decision
 
@@ -39,22 +37,15 @@ def test_digits_are_unpredictable_and_none_follows_itself():
 
 
 def test_an_unsure_score_asks_for_more_up_to_twelve():
-    call = ScriptedCall(Score=verdict(Decision.UNSURE))
+    call = ScriptedCall(Score=look(Decision.UNSURE))
     assert call.answer_every_prompt() == ("rejected", "voice-differs")
     assert (len(call.asked()), call.said("more")) == (12, 1)
 
 
 def test_groups_stop_at_the_least_and_the_most_digits():
-    call = ScriptedCall(settings=CallSettings(group_size=4), Score=verdict(Decision.UNSURE))
+    call = ScriptedCall(settings=CallSettings(group_size=4), Score=look(Decision.UNSURE))
     call.answer_every_prompt()
     assert [len(prompt) for prompt in call.asked()] == [4, 2, 4, 2]
-
-
-@pytest.mark.parametrize("score", [math.nan, math.inf])
-def test_a_score_that_is_not_finite_never_verifies(score):
-    call = ScriptedCall(Score=verdict(Decision.ACCEPT, score))
-    assert call.answer_every_prompt() == ("rejected", "voice-differs")
-    assert call.outcome.score is None
 
 
 def test_the_budget_of_retries_is_for_the_whole_call():
@@ -62,7 +53,7 @@ def test_the_budget_of_retries_is_for_the_whole_call():
     call = ScriptedCall(Hear=lambda job: wrong_answer(job) if next(turns) % 2 else answer(job.prompt))
     assert call.answer_every_prompt() == ("rejected", "wrong-digits")
     assert (len(call.asked()), call.outcome.digits) == (10, 5)
-    assert not call.jobs(Score)
+    assert not call.of(Scored)
 
 
 def test_extra_digits_fail_the_turn():
@@ -84,10 +75,9 @@ def test_an_attempt_counts_from_its_first_digit():
     for call in (early, late):
         call.send(HungUp())
         assert (call.outcome.result, call.outcome.reason) == ("no-input", "hung-up")
-        assert len(call.jobs(RecordCall)) == 1
+        assert len(call.jobs(Conclude)) == 1
     assert not early.jobs(BeginAttempt)
-    assert late.actions.index(RunJob(BeginAttempt("42"))) < late.actions.index(late.of(Play)[-1])
-    assert not late.jobs(Succeed)
+    assert late.actions.index(RunJob(*late.jobs(BeginAttempt))) < late.actions.index(late.of(Play)[-1])
 
 
 def overheard(call):
@@ -101,19 +91,18 @@ def overheard(call):
     [(Standing.NOT_ENROLLED, ("rejected", "not-enrolled")), (Standing.LOCKED, ("locked", "too-many-failures"))],
 )
 def test_an_unknown_or_locked_account_sounds_like_an_impostors_call(standing, ending, decision):
-    other = ScriptedCall(rng=Random(1), BeginAttempt=begun(standing), Score=verdict(decision))
-    impostor = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT if decision == "reject" else Decision.UNSURE))
+    other = ScriptedCall(rng=Random(1), BeginAttempt=begun(standing), Score=look(decision))
+    impostor = ScriptedCall(rng=Random(1), Score=look(Decision.REJECT if decision == "reject" else Decision.UNSURE))
     assert other.answer_every_prompt() == ending
     assert impostor.answer_every_prompt() == ("rejected", "voice-differs")
     assert overheard(other) == overheard(impostor)
-    assert other.outcome.score is None
-    assert not other.jobs(Succeed)
+    assert not other.of(Scored)
 
 
-@pytest.mark.parametrize("job", ["BeginAttempt", "RecordCall"])
+@pytest.mark.parametrize("job", ["BeginAttempt", "Conclude"])
 def test_the_time_that_the_store_takes_cannot_be_heard(job):
-    quick = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT))
-    slow = ScriptedCall(rng=Random(1), Score=verdict(Decision.REJECT))
+    quick = ScriptedCall(rng=Random(1), Score=look(Decision.REJECT))
+    slow = ScriptedCall(rng=Random(1), Score=look(Decision.REJECT))
     result = slow.script[job]
     slow.script[job] = lambda each: slow.wait(0.2) or (result and result(each))
     assert quick.answer_every_prompt() == slow.answer_every_prompt()
@@ -131,17 +120,15 @@ def test_with_no_account_to_be_a_decoy_some_callers_are_still_asked_for_more():
 
 
 @pytest.mark.parametrize(
-    ("found", "refuse", "ending"),
+    ("flag", "refuse", "ending"),
     [
-        ({"reuse": 20}, True, ("rejected", "replayed")),
-        ({"reuse": 20}, False, VERIFIED),
-        ({"reuse": 20, "watched_call": "fraud"}, False, ("rejected", "watchlisted")),
+        (Reason.REPLAYED, True, ("rejected", "replayed")),
+        (Reason.REPLAYED, False, VERIFIED),
+        (Reason.WATCHLISTED, False, ("rejected", "watchlisted")),
     ],
 )
-def test_a_passing_score_does_not_excuse_a_flag(found, refuse, ending):
-    call = ScriptedCall(settings=CallSettings(refuse_replays=refuse), Screen=Screening(None, **found))
-    assert call.answer_every_prompt() == ending
-    assert bool(call.jobs(Succeed)) == (ending == VERIFIED)
+def test_a_passing_score_does_not_excuse_a_flag(flag, refuse, ending):
+    assert ScriptedCall(settings=CallSettings(refuse_replays=refuse), flag=flag).answer_every_prompt() == ending
 
 
 def test_a_slowed_call_cannot_key_its_way_past_the_wait_and_is_then_served():
@@ -155,27 +142,27 @@ def test_a_slowed_call_cannot_key_its_way_past_the_wait_and_is_then_served():
     assert call.outcome.account == "42"
 
 
-def test_an_account_erased_during_the_call_is_not_verified():
-    assert ScriptedCall(Succeed=False).answer_every_prompt() == ("rejected", "not-enrolled")
-
-
-@pytest.mark.parametrize("job", ["Admit", "BeginAttempt", "Hear", "Score", "Screen", "Succeed", "RecordCall"])
+@pytest.mark.parametrize("job", ["Admit", "BeginAttempt", "Hear", "Conclude"])
 @pytest.mark.parametrize(("result", "reason"), [(OSError("disk full"), "fault"), (NotImplemented, "timed-out")])
-def test_a_job_that_fails_or_hangs_leaves_the_caller_unverified(job, result, reason):
-    assert ScriptedCall(**{job: result}).answer_every_prompt() == ("error", reason)
+def test_a_job_that_fails_or_hangs_leaves_the_caller_unverified_and_is_recorded_later(job, result, reason):
+    call = ScriptedCall(**{job: result})
+    assert call.answer_every_prompt() == ("error", reason)
+    assert [each.unrecorded.ending for each in call.jobs(WindUp)] == [("error", reason)]
 
 
-@pytest.mark.parametrize(("confident", "adapt", "expected"), [(True, True, 1), (False, True, 0), (True, False, 0)])
-def test_only_confident_accepts_adapt(confident, adapt, expected):
-    call = ScriptedCall(settings=CallSettings(adapt=adapt), Score=verdict(Decision.ACCEPT, confident=confident))
-    assert call.answer_every_prompt() == VERIFIED
-    assert len(call.jobs(Adapt)) == expected
-
-
-def test_adaptation_neither_delays_nor_changes_the_verdict():
-    call = ScriptedCall(Score=verdict(Decision.ACCEPT, confident=True), Adapt=OSError("disk full"))
-    assert call.answer_every_prompt() == VERIFIED
+@pytest.mark.parametrize("result", [OSError("disk full"), NotImplemented])
+def test_winding_up_neither_delays_nor_changes_the_verdict(result):
+    call, usual = ScriptedCall(rng=Random(1), WindUp=result), ScriptedCall(rng=Random(1))
+    assert call.answer_every_prompt() == usual.answer_every_prompt() == VERIFIED
+    assert call.now == usual.now
     assert call.actions.index(call.of(Decided)[0]) < call.actions.index(call.of(RunJob)[-1])
+
+
+def test_a_call_that_the_server_ends_is_its_fault():
+    call = ScriptedCall()
+    call.wait_for_digits()
+    call.send(HungUp(by_server=True))
+    assert call.ending() == ("error", "fault")
 
 
 def test_a_result_that_nobody_asked_for_is_ignored():
@@ -224,29 +211,37 @@ def at_the_sixth_pause(**script):
         call.wait_for_digits(count)
         call.wait(1)
         call.speak()
-    screened = len(call.jobs(Screen))
-    while len(call.jobs(Screen)) == screened:
-        call.now += FRAME
-        call.send(Audio(SILENCE))
+    pause(call)
     return call
 
 
-def test_the_verdict_is_ready_before_the_last_digit_is_known_to_have_ended():
+def pause(call):
+    heard = len(call.jobs(Hear))
+    while len(call.jobs(Hear)) == heard:
+        call.now += FRAME
+        call.send(Audio(SILENCE))
+
+
+def test_the_last_digit_takes_two_jobs_and_the_first_is_done_before_it_is_known_to_have_ended():
     call = at_the_sixth_pause()
     assert len(call.of(SpeechEnded)) == len(call.of(Heard)) == 5 and not call.of(Scored)
-    done = call.jobs(Hear | Score | Screen)
-    assert call.ending() == ("verified", "voice-matched")
-    assert len(call.jobs(Hear | Score | Screen)) == len(done)
+    assert call.recognitions[call.jobs(Hear)[-1].number].look.decision is Decision.ACCEPT
+    done = len(call.of(RunJob))
+    assert call.ending() == VERIFIED
+    assert [type(action.job) for action in call.of(RunJob)[done:]] == [Conclude, WindUp]
 
 
 def test_a_look_ahead_that_outlasts_the_pause_gives_its_verdict_at_once():
     call = at_the_sixth_pause()
-    screening, call.script["Screen"] = call.script["Screen"], NotImplemented
+    call.script["Hear"] = NotImplemented
     call.speak()
     for _ in range(50):
         call.now += FRAME
         call.send(Audio(SILENCE))
-    call.send(JobDone(screening))
+    assert len(call.of(SpeechEnded)) == 6
+    last = call.jobs(Hear)[-1].number
+    call.recognitions[last] = replace(call.recognitions[last - 1], number=last)
+    call.send(JobDone(call.recognitions[last]))
     assert [each.outcome.result for each in call.of(Decided)] == ["verified"]
 
 
@@ -255,4 +250,26 @@ def test_a_verdict_worked_out_early_is_dropped_if_the_caller_goes_on():
     call.script["Hear"] = lambda job: answer(job.prompt + "3", Check.WRONG)
     call.speak()
     assert call.ending() == ("rejected", "wrong-digits")
-    assert len(call.jobs(Screen)[-1].answers) == 5 and call.outcome.score is None
+    assert (call.outcome.digits, call.outcome.score) == (5, None)
+
+
+def test_speech_that_goes_on_after_a_pause_is_not_sent_again():
+    call = at_the_sixth_pause()
+    call.speak()
+    pause(call)
+    assert call.jobs(Hear)[-1].continues
+    assert len(call.jobs(Hear)[-1].kept) == 5
+    assert b"".join(job.pcm for job in call.jobs(Hear)).count(prompts().recordings["1"][1600:3200]) == 7
+
+
+def test_audio_that_a_dead_job_process_held_is_sent_to_the_next():
+    lost = iter([Resend()])
+    call = ScriptedCall(Conclude=lambda job: next(lost, None) or call.conclude(job))
+    assert call.answer_every_prompt() == VERIFIED
+    assert call.jobs(Hear) == call.jobs(Hear)[: len(call.recognitions)] * 2
+
+
+def test_the_digits_are_those_that_the_attempt_was_given():
+    call = ScriptedCall(BeginAttempt=lambda job: replace(begun(Standing.OPEN)(job), digits="1357924680"))
+    call.answer_every_prompt()
+    assert "".join(call.asked()) == "135792"

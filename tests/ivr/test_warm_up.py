@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from numba.core.dispatcher import Dispatcher
 
-from ivr.jobs import JobRunner
+from ivr.jobs.runner import JobRunner
 from ivr.settings import CallSettings
 from sim.cast import scratch_stage
 from sim.speakers import SYNTHETIC_WORDS
@@ -25,7 +25,7 @@ def compiled():
 def compiled_in_calls(system):
     verifier = Verifier.load(system=system)
     with scratch_stage(verifier, CallSettings()) as stage:
-        JobRunner(verifier, stage.store)
+        JobRunner(verifier, stage.store, stage.settings, stage.prompts)
     ready = compiled()
     assert ready
     with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), adapt=True, refuse_replays=True) as exchange:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ivr.results import Purpose
 from ivr.store import Standing
-from ivr.store.attempts import LONGEST_ATTEMPT, Ending
+from ivr.store.attempts import LONGEST_ATTEMPT, Count
 from ivr.store.guesses import is_withheld
 from ivr.store.rules import DAY
 from tests.attempts import begin, end, succeed
@@ -20,7 +20,7 @@ def test_withdrawn_attempts_never_lock(bench, store):
         begin(store, "1")
     for call in "abcdefg":
         assert store.attempts.begin("1", call, "123456")[0] is Standing.OPEN
-        end(store, "1", call, Ending.WITHDRAWN)
+        end(store, "1", call, Count.WITHDRAWN)
     account = store.accounts.get("1")
     assert (account.standing, account.failures) == (Standing.OPEN, 4)
     assert "locked" not in actions(store)
@@ -32,7 +32,7 @@ def test_only_an_attempt_that_counts_brings_new_digits(bench, store, account):
     for _ in range(5):
         begin(store, "locked")
     asked = []
-    for call, ending in zip("1234", [Ending.WITHDRAWN, Ending.WITHDRAWN, Ending.FAILED, Ending.FAILED], strict=True):
+    for call, ending in zip("1234", [Count.WITHDRAWN, Count.WITHDRAWN, Count.FAILED, Count.FAILED], strict=True):
         asked.append(store.attempts.begin(account, call, call * 6)[1])
         end(store, account, call, ending)
     assert asked == ["111111", "111111", "111111", "444444"]
@@ -41,7 +41,7 @@ def test_only_an_attempt_that_counts_brings_new_digits(bench, store, account):
 
 @pytest.mark.parametrize("bench", ["sqlite"], indirect=True)
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from([None, None, Ending.WITHDRAWN, Ending.WITHDRAWN, Ending.FAILED]), max_size=40))
+@given(st.lists(st.sampled_from([None, None, Count.WITHDRAWN, Count.WITHDRAWN, Count.FAILED]), max_size=40))
 def test_no_order_of_calls_and_withdrawals_shows_more_than_five_prompts(bench, store, steps):
     bench.enrol(account := str(len(store.accounts.all())), "1")
     prompts, under_way = set(), []
@@ -70,7 +70,7 @@ def test_a_lock_is_audited_when_its_attempt_has_failed(bench, store):
     for call in "abcdef":
         assert ("locked" in actions(store)) == (call == "f")
         store.attempts.begin("1", call)
-        end(store, "1", call, Ending.FAILED)
+        end(store, "1", call, Count.FAILED)
     assert [entry.call_id for entry in store.audit.entries() if entry.action == "locked"] == ["e"]
 
 

@@ -6,14 +6,14 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from ivr import conversation
-from ivr.attempt import Score
-from ivr.jobs import JobRunner
+from ivr.jobs.pool import JobPool
+from ivr.jobs.runner import JobRunner
+from ivr.jobs.verification import Examiner
 from ivr.network import ServerSettings
-from ivr.session import Session
+from ivr.session import Session, dialogue
+from ivr.session.jobs import WindUp
 from ivr.telephony import pbx as link
 from ivr.telephony.frames import Kind, encode
-from ivr.telephony.job_pool import JobPool
 from ivr.telephony.server import Server
 from sim.audiosocket import StandInPbx, stand_in_pbx
 from sim.ear import Ear
@@ -59,34 +59,40 @@ async def test_a_fault_in_one_session_hands_that_call_back(stage, monkeypatch):
 
 async def test_a_crash_in_scoring_verifies_nobody_and_spares_the_next_line(stage, pair, monkeypatch):
     pair.enrol(stage)
-    doomed, score = pair.account(pair.speakers[0]), Score.run
-    monkeypatch.setattr(Score, "run", lambda job, *rest: 1 / 0 if job.voice.account == doomed else score(job, *rest))
+    doomed, score = pair.account(pair.speakers[0]), Examiner.score
+    monkeypatch.setattr(Examiner, "score", lambda self, of, *rest: 1 / 0 if of == doomed else score(self, of, *rest))
     async with stand_in_pbx(stage) as pbx:
         got = await asyncio.gather(*(pbx.call(pair.ring(speaker)) for speaker in pair.speakers))
     assert [(each.result, each.reason) for each in got] == [("error", "fault"), ("verified", "voice-matched")]
+    assert [call.result for call in stage.store.calls.of(doomed)] == ["error"]
+    assert stage.store.accounts.get(doomed).failures == 0
 
 
-async def test_calls_behind_a_database_that_hangs_leave_nothing_queued(stage, monkeypatch):
+async def test_calls_behind_a_database_that_hangs_leave_nothing_queued_but_their_records(stage, monkeypatch):
     released, started = threading.Event(), []
-    monkeypatch.setattr(conversation, "LONGEST_JOB", 0.5)
-    monkeypatch.setattr(JobRunner, "run", lambda self, job: (started.append(job), released.wait(60)))
+    monkeypatch.setattr(dialogue, "LONGEST_JOB", 0.5)
+    monkeypatch.setattr(JobRunner, "run", lambda self, job, at: (started.append(job), released.wait(60)))
     async with stand_in_pbx(stage) as pbx:
         lines = [await RawLine.open(pbx) for _ in range(20)]
         await until(lambda: len(pbx.server.live) == 20 or pbx.server.tally.outcomes)
         for line in lines:
             line.writer.close()
         await until(lambda: not pbx.server.live)
-        running = len(started)
+        running = [job for job in started if not isinstance(job, WindUp)]
         released.set()
-        await asyncio.sleep(0.2)
-        assert len(started) == running < 20
+        await until(lambda: len(started) == len(running) + 20)
+        assert len(running) < 20
+        assert sum(isinstance(job, WindUp) and job.unrecorded is not None for job in started) == 20
 
 
 async def test_two_pbxs_get_their_own_results_and_one_outlives_the_other(stage, monkeypatch):
     monkeypatch.setattr(link, "TIMEOUT", 0.2)
     async with AsyncExitStack() as stack:
         one, two = [await stack.enter_async_context(StandInPbx(Ear(stage.prompts))) for _ in range(2)]
-        amis, jobs = [one.ami.settings, two.ami.settings], JobPool(JobRunner(stage.verifier, stage.store))
+        amis, jobs = (
+            [one.ami.settings, two.ami.settings],
+            JobPool(JobRunner(stage.verifier, stage.store, stage.settings, stage.prompts)),
+        )
         server = Server(ServerSettings(port=0), amis, jobs.start, stage.settings, stage.prompts)
         one.port = two.port = (await stack.enter_async_context(server)).port
         callers = [Impatient(key=""), Impatient(key="")]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ivr.actions import Heard
-from ivr.jobs import JobRunner
+from ivr.jobs.runner import JobRunner
 from ivr.results import Reason
 from ivr.session import Session
 from ivr.settings import CallSettings
@@ -68,10 +68,10 @@ async def test_frames_flow_while_a_job_blocks(stage, monkeypatch):
 
     run = JobRunner.run
 
-    def slow(runner, job):
+    def slow(runner, *job):
         while blocked.is_set():
             time.sleep(0.01)
-        return run(runner, job)
+        return run(runner, *job)
 
     monkeypatch.setattr(JobRunner, "run", slow)
     async with stand_in_pbx(stage) as pbx:

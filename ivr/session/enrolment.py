@@ -1,18 +1,16 @@
 """The script of a call that enrols a voice. Nothing is stored until its last step."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from random import Random
 
 from ivr.actions import Question
-from ivr.conversation import CallEnded, Step
-from ivr.dialogue import KEY_TRIES, Dialogue
-from ivr.jobs import CheckCode, SaveEnrolment
-from ivr.results import Reason, Result
-from verifier.answer import DIGITS, TRIM_MARGIN, Answer, Check
-from verifier.audio import Decibels, excerpt, to_pcm
+from ivr.results import CallRequest, Ending, Reason, Result
+from ivr.session.dialogue import KEY_TRIES, CallEnded, Dialogue, Step
+from ivr.session.jobs import CheckCode, FindAccount, SaveEnrolment
+from verifier.answer import DIGITS, Check, Quality
+from verifier.audio import Decibels
 
 AGREE_KEY, DECLINE_KEY = "1", "2"
 CONSENT = ("consent", "ask-consent")
@@ -26,25 +24,24 @@ _SILENCES_IN_A_ROW = 3
 class Enrolment:
     dialogue: Dialogue
     rng: Random
-    takes: list[tuple[str, bytes]] = field(default_factory=list)  # as PCM, at half the memory of samples
+    digits: str = ""  # all that can be enrolled from so far
     wrong_codes: int = 0
+    _usable: list[int] = field(default_factory=list)  # the numbers of the answers that hold them
 
-    @property
-    def digits(self) -> int:
-        return sum(len(digits) for digits, _ in self.takes)
-
-    def conduct(self, account: str, vouched: bool) -> Step[tuple[Result, Reason]]:
+    def conduct(self, request: CallRequest, vouched: bool) -> Step[Ending]:
         dialogue = self.dialogue
-        code = None if vouched else (yield from self._ask_code(account))
+        # Erasure destroys an account's code. Without one, the id shows whether it is still the same account.
+        code = None if vouched else (yield from self._ask_code(request.account))
+        account_id = (yield from dialogue.run(FindAccount(request.call_id, request.account))) if vouched else None
         if not (yield from self._ask_consent()):
             return Result.DECLINED, Reason.CONSENT_REFUSED
         consented_at = dialogue.now
         yield from dialogue.say("enrol")
         yield from self._collect()
-        if not are_enough(self.takes, dialogue.settings.enrol_takes):
+        if not are_enough(self.digits, dialogue.settings.enrol_takes):
             return Result.REJECTED, Reason.POOR_SPEECH
-        wording = dialogue.prompts.text(CONSENT)
-        save = SaveEnrolment(account, code, tuple(self.takes), wording, dialogue.now - consented_at)
+        consent = dialogue.prompts.text(CONSENT), dialogue.now - consented_at
+        save = SaveEnrolment(request.call_id, request, code, account_id, tuple(self._usable), *consent)
         return (yield from dialogue.run(save))
 
     def _ask_code(self, account: str) -> Step[str]:
@@ -53,7 +50,7 @@ class Enrolment:
             code = yield from self.dialogue.ask_number(
                 ["bad-code", "ask-code"] if code else ["ask-code"], Question.CODE
             )
-            if code and (yield from self.dialogue.run_evenly(CheckCode(account, code))):
+            if code and (yield from self.dialogue.run_evenly(CheckCode(self.dialogue.call_id, account, code))):
                 return code
             self.wrong_codes += bool(code)
         if self.wrong_codes:
@@ -69,17 +66,19 @@ class Enrolment:
 
     def _collect(self) -> Step[None]:
         settings = self.dialogue.settings
-        size, retakes, silences = settings.enrol_group_size, 0, 0
+        size = settings.enrol_group_size
+        retakes = silences = 0
         while self._wanted():
             prompt = self._draw(size)
             answer = yield from self.dialogue.ask_digits(prompt)
             silences = 0 if answer else silences + 1
             if silences == _SILENCES_IN_A_ROW:
                 raise CallEnded(Result.NO_INPUT, Reason.NO_SPEECH)
-            complaint = complaint_about(answer) if answer else "not-heard"
-            kept = list(usable_takes(answer, prompt)) if answer and not complaint else []
-            self.takes += kept
-            self.dialogue.turns[-1] = self.dialogue.turns[-1].without_speech()
+            complaint = complaint_about(answer.check, answer.heard, answer.quality) if answer else "not-heard"
+            kept = usable_runs(answer.heard, prompt) if answer and not complaint else []
+            if answer and kept:
+                self.digits += "".join(answer.heard[run] for run in kept)
+                self._usable.append(answer.number)
             if answer and answer.check is Check.MATCH and kept:
                 size = min(size + 1, settings.enrol_group_size)
                 continue
@@ -91,7 +90,7 @@ class Enrolment:
                 yield from self.dialogue.say(complaint or "misheard")
 
     def _wanted(self) -> Counter[str]:
-        return _lacking(self.takes, self.dialogue.settings.enrol_takes)
+        return _lacking(self.digits, self.dialogue.settings.enrol_takes)
 
     def _draw(self, size: int) -> str:
         """Different digits, those with the fewest takes first, in random order."""
@@ -101,34 +100,27 @@ class Enrolment:
         return "".join(chosen)
 
 
-def _lacking(takes: Sequence[tuple[str, bytes]], of_each: int) -> Counter[str]:
-    return Counter(DIGITS * of_each) - Counter("".join(digits for digits, _ in takes))
+def _lacking(digits: str, of_each: int) -> Counter[str]:
+    return Counter(DIGITS * of_each) - Counter(digits)
 
 
-def are_enough(takes: Sequence[tuple[str, bytes]], of_each: int) -> bool:
+def are_enough(digits: str, of_each: int) -> bool:
     """A caller with one digit that is hard to recognise can still enrol, from fewer takes of it."""
-    return max(_lacking(takes, of_each).values(), default=0) <= of_each // 2
+    return max(_lacking(digits, of_each).values(), default=0) <= of_each // 2
 
 
-def complaint_about(answer: Answer) -> str:
-    """The prompt that says what is wrong with the sound, if anything is."""
-    quality = answer.quality
+def complaint_about(check: Check, heard: str, quality: Quality) -> str:
+    """The prompt that says what is wrong with an answer's sound, if anything is."""
     if quality.clipped > _MOST_CLIPPED:
         return "too-loud"
-    if answer.words and (quality.level < _QUIETEST or quality.signal_to_noise < _LEAST_SIGNAL_TO_NOISE):
+    if heard and (quality.level < _QUIETEST or quality.signal_to_noise < _LEAST_SIGNAL_TO_NOISE):
         return "too-quiet"
-    return "not-heard" if answer.check is Check.NO_SPEECH else ""
+    return "not-heard" if check is Check.NO_SPEECH else ""
 
 
-def usable_takes(answer: Answer, prompt: str) -> Iterator[tuple[str, bytes]]:
+def usable_runs(heard: str, prompt: str) -> list[slice]:
     """The runs of words that were both prompted and heard, so that one slip does not cost a whole group."""
-    words = answer.words
-    runs = SequenceMatcher(None, answer.heard, prompt, autojunk=False).get_matching_blocks()[:-1]
-    if 2 * sum(run.size for run in runs) <= max(len(prompt), len(words)):
-        return
-    for first, _, size in runs:
-        after = first + size
-        start = max(words[first].start - TRIM_MARGIN, words[first - 1].end if first else 0)
-        end = words[after - 1].end + TRIM_MARGIN
-        end = min(end, words[after].start) if after < len(words) else end
-        yield answer.heard[first:after], to_pcm(excerpt(answer.samples, start, end))
+    runs = SequenceMatcher(None, heard, prompt, autojunk=False).get_matching_blocks()[:-1]
+    if 2 * sum(run.size for run in runs) <= max(len(prompt), len(heard)):
+        return []
+    return [slice(first, first + size) for first, _, size in runs]
