@@ -6,12 +6,10 @@ import re
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from verifier.decision import OperatingPoint
-from verifier.settings import ENGLISH_WORDS, VerifierSettings
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from verifier.decision import OperatingPoint
     from verifier.engine import Verifier
 
 
@@ -57,15 +55,18 @@ def add_vosk(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--vosk-words",
         type=lambda text: tuple(text.replace(",", " ").split()),
-        default=ENGLISH_WORDS,
         metavar="WORDS",
         help="its ten words for 0 to 9 (default: 'zero/oh one two ...')",
     )
 
 
 def chosen_verifier(args: argparse.Namespace) -> "Verifier":
-    """From the options of add_system, add_model and add_vosk."""
-    return VerifierSettings(args.system, args.model, args.vosk, args.vosk_words).load()
+    """From whichever options the command has of add_system, add_model and add_vosk."""
+    from verifier.settings import VerifierSettings
+
+    given = {each.name: getattr(args, each.name, None) for each in fields(VerifierSettings)}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    return VerifierSettings(**settings).load()
 
 
 def add_noise(parser: argparse.ArgumentParser) -> None:
@@ -105,7 +106,7 @@ def add_operating_point(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-digits", type=int, metavar="N", help="the most that a doubtful caller is asked for")
 
 
-def changed_point(point: OperatingPoint, args: argparse.Namespace) -> OperatingPoint:
+def changed_point(point: "OperatingPoint", args: argparse.Namespace) -> "OperatingPoint":
     given = {each.name: getattr(args, each.name) for each in fields(point)}
     return replace(point, **{name: value for name, value in given.items() if value is not None})
 

@@ -1,8 +1,8 @@
-"""The configuration file. Each table is a dataclass, whose fields give the settings' names, types and defaults."""
+"""The configuration file. Each table is a `Settings`, whose fields give its names, types, ranges and defaults."""
 
 import difflib
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -13,13 +13,15 @@ from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 from verifier.settings import VerifierSettings
 from verifier.toml_files import read_toml
+from verifier.validation import Settings, kinds
 
 CONFIG_NAME = "dopline.toml"
+_LONGEST_NAME = 100  # that is compared with the known ones
 _IF_MISSING = "Go to your installation's folder, or name its file with --config. `dopline init` makes a new one"
 
 
 @dataclass(frozen=True)
-class PromptSettings:
+class PromptSettings(Settings):
     folder: Path | None = None
 
 
@@ -50,19 +52,7 @@ class Config:
 
 
 _TABLES: dict[str, Any] = {"policy": OperatingPoint, **get_type_hints(Config), "ami": AmiSettings}
-_KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
-    bool: ((bool,), "true or false, without quotes"),
-    int: ((int,), "a whole number, without quotes"),
-    float: ((int, float), "a number, without quotes"),
-    str: ((str,), "text in quotes"),
-    Path: ((str,), "a path in quotes"),
-    Path | None: ((str,), "a path in quotes"),
-    tuple[str, ...]: ((list,), 'a list such as ["one", "two"]'),
-}
-SETTINGS = {
-    table: {name: kind for name, kind in get_type_hints(settings).items() if kind in _KINDS}
-    for table, settings in _TABLES.items()
-}
+SETTINGS = {table: kinds(settings) for table, settings in _TABLES.items()}
 
 
 def read_config(path: Path) -> Config:
@@ -73,7 +63,7 @@ def read_config(path: Path) -> Config:
         _check_names(document)
         for table in _TABLES:
             nested = {"operating_point": tables.pop("policy")} if table == "call" else {}
-            built = [_build(table, each, path.parent.absolute(), nested) for each in _written(document, table)]
+            built = [_build(table, each | nested, path.parent.absolute()) for each in _written(document, table)]
             tables[table] = tuple(built) if table == "ami" else built[0]
         return Config(**tables)
     except InputError as error:
@@ -107,24 +97,14 @@ def _nearest_setting(name: str, written_in: str = "") -> str:
 
 
 def _likeness(written: str, known: str) -> float:
-    return difflib.SequenceMatcher(None, written.lower(), known).ratio()
+    return difflib.SequenceMatcher(None, written[:_LONGEST_NAME].lower(), known).ratio()
 
 
-def _build(table: str, written: dict[str, Any], folder: Path, nested: dict[str, Any]) -> Any:
-    values = {each.name: folder / each.default for each in fields(_TABLES[table]) if isinstance(each.default, Path)}
+def _build(table: str, values: dict[str, Any], folder: Path) -> Any:
     try:
-        converted = {name: _convert(name, value, SETTINGS[table][name], folder) for name, value in written.items()}
-        return _TABLES[table](**values | converted | nested)
+        settings = _TABLES[table](**values)
     except InputError as error:
         raise InputError(f"[{table}] {error}") from error
-
-
-def _convert(name: str, value: Any, kind: Any, folder: Path) -> Any:
-    accepted, description = _KINDS[kind]
-    if type(value) not in accepted or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
-        raise InputError(f"{name} must be {description}")
-    if kind in (Path, Path | None):
-        if not value or not value.isprintable() or "://" in value:
-            raise InputError(f"{name} must be {description}")
-        return folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises for a name such as ~old.db)
-    return tuple(value) if isinstance(value, list) else value
+    paths = {name: value for name, value in vars(settings).items() if isinstance(value, Path)}
+    # Path's own expanduser raises for a name such as ~old.db.
+    return replace(settings, **{name: folder / os.path.expanduser(path) for name, path in paths.items()})  # noqa: PTH111

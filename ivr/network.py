@@ -4,28 +4,38 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from re import fullmatch
+from typing import Annotated
 
 from verifier.errors import InputError
+from verifier.validation import Settings, within
 
 _HOST = r"[A-Za-z0-9._:-]+"
 _HOST_AND_PORT = r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}"
+_Port = Annotated[int, within(0, 65535)]
 
 
 @dataclass(frozen=True)
-class ServerSettings:
+class _Address(Settings):
     host: str = "127.0.0.1"
-    port: int = 9092
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not fullmatch(_HOST, self.host) or self.host.count(":") == 1:
+            raise InputError(f"host must be a name or an address, without a port, not {self.host!r}")
+
+
+@dataclass(frozen=True)
+class ServerSettings(_Address):
+    port: _Port = 9092
     advertised: tuple[str, ...] = ()  # each HOST:PORT that the dialplan tries in turn, if not `host` and `port`
-    max_calls: int = 300  # for each worker
+    max_calls: Annotated[int, within(1, 1_000_000_000)] = 300  # for each worker
     trusted_networks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _check_address(self.host, self.port)
+        super().__post_init__()
         for address in self.advertised:
             if not fullmatch(_HOST_AND_PORT, address):
                 raise InputError(f'advertised: write each address as "HOST:PORT", not {address!r}')
-        if self.max_calls < 1:
-            raise InputError(f"max_calls must be at least 1, not {self.max_calls}")
         _check_networks("trusted_networks", self.trusted_networks)
         self.check_trust_is_stated(self.host, "AudioSocket is not encrypted: use a tunnel")
 
@@ -46,9 +56,8 @@ class ServerSettings:
 
 
 @dataclass(frozen=True)
-class AmiSettings:
-    host: str = "127.0.0.1"
-    port: int = 5038
+class AmiSettings(_Address):
+    port: _Port = 5038
     username: str = "dopline"
     secret: str = field(default="", repr=False)
     tls: bool = False
@@ -56,7 +65,7 @@ class AmiSettings:
     permit: tuple[str, ...] = ()  # where servers log in from, besides loopback and the trusted networks
 
     def __post_init__(self) -> None:
-        _check_address(self.host, self.port)
+        super().__post_init__()
         _check_networks("permit", self.permit)
         if self.ca_file and not self.tls:
             raise InputError("ca_file is of no use without tls = true")
@@ -72,27 +81,19 @@ class AmiSettings:
 
 
 @dataclass(frozen=True)
-class HttpSettings:
-    host: str = "127.0.0.1"
-    port: int = 9093
+class HttpSettings(_Address):
+    port: _Port = 9093
     certificate: Path | None = None
     private_key: Path | None = None
 
     def __post_init__(self) -> None:
-        _check_address(self.host, self.port)
+        super().__post_init__()
         if bool(self.certificate) != bool(self.private_key):
             raise InputError("TLS needs both certificate and private_key")
 
 
 def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _check_address(host: str, port: int) -> None:
-    if not fullmatch(_HOST, host) or host.count(":") == 1:
-        raise InputError(f"host must be a name or an address, without a port, not {host!r}")
-    if not 0 <= port <= 65535:
-        raise InputError(f"port must be at most 65535 and not negative, not {port}")
 
 
 def _check_networks(setting: str, networks: tuple[str, ...]) -> None:

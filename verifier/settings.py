@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from verifier.errors import InputError
+from verifier.validation import Settings
 
 if TYPE_CHECKING:
     from verifier.engine import Verifier
@@ -13,13 +14,14 @@ ENGLISH_WORDS = ("zero/oh", "one", "two", "three", "four", "five", "six", "seven
 
 
 @dataclass(frozen=True)
-class VerifierSettings:
+class VerifierSettings(Settings):
     system: str = "dop"
     model: Path | None = None
     vosk: Path | None = None  # a Vosk model's folder; without one, the model's own recogniser is the front end
     vosk_words: tuple[str, ...] = ENGLISH_WORDS  # for 0 to 9, with "/" between the words for one digit
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         words = [word for names in self.vosk_words for word in names.split("/")]
         if len(self.vosk_words) != len(ENGLISH_WORDS) or any(word.split() != [word] for word in words):
             raise InputError("vosk_words must be the ten words for 0 to 9, with any alternatives as in zero/oh")

@@ -1,9 +1,8 @@
 import argparse
 from pathlib import Path
 
-from dopline.options import add_json, add_model, add_vosk, between
+from dopline.options import add_json, add_model, add_vosk, between, chosen_verifier
 from dopline.reports import show, table
-from verifier.settings import VerifierSettings
 
 PEERS = ("pocketsphinx", "whisper")
 
@@ -23,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
 
     from sim.benchmarks import recognisers
 
-    model = VerifierSettings(model=args.model, vosk=args.vosk, vosk_words=args.vosk_words).load().model
+    model = chosen_verifier(args).model
     chosen = {"built-in": recognisers.built_in(model.recogniser)}
     if args.vosk:
         chosen["vosk"] = recognisers.unprompted(model.front_end)
