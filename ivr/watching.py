@@ -17,11 +17,9 @@ log = logging.getLogger(__name__)
 # Rates of false matches. They do not follow the policy, since a strict one would hide fraud. Turning away a caller who
 # would be verified takes more than asking an operator to look.
 _TO_REFUSE, _TO_SUSPECT = 0.001, 0.01
-# On `train`, another speaker's call reaches a score of ln(1 / rate) less this much at that rate, for 1% and for 0.1%.
-_BELOW_MARKOV = 2.7
 # If a model finds all of an installation's callers alike, all would match. So both voices are also compared with
-# holders' calls, whose upper quartile should be no higher than this, and twice any excess comes off the score.
-_USUAL_QUARTILE, _COST_OF_EXCESS = -4, 2
+# holders' calls, and where their upper quartile is above the model's usual one, twice the excess comes off the score.
+_COST_OF_EXCESS = 2
 _FEWEST_HOLDERS, _MOST_HOLDERS = 8, 40
 
 
@@ -36,7 +34,7 @@ def watched_call(verifier: Verifier, store: Store, evidence: Evidence, accepted:
     watching = store.watched_voices.current(verifier)
     if not watching.evidence or evidence.arrays["digits"] < FEWEST_DIGITS:
         return None
-    threshold = -math.log(_TO_REFUSE if accepted else _TO_SUSPECT) - _BELOW_MARKOV
+    threshold = verifier.model.watchlist.threshold(_TO_REFUSE if accepted else _TO_SUSPECT)
     call_id, margin = _nearest(watching.evidence, watching.lineup.scores(evidence), threshold)
     if margin < 0 or margin < _common_likeness(verifier, store, evidence, watching.evidence[call_id]):
         return None
@@ -55,7 +53,7 @@ def _common_likeness(verifier: Verifier, store: Store, *voices: Evidence) -> flo
         return 0
     lineup = line_up(verifier, holders)
     quartile = np.mean([np.quantile(lineup.scores(voice), 0.75) for voice in voices])
-    return _COST_OF_EXCESS * max(0, float(quartile) - _USUAL_QUARTILE)
+    return _COST_OF_EXCESS * max(0, float(quartile) - verifier.model.watchlist.usual_quartile)
 
 
 def is_watched(verifier: Verifier, store: Store, voiceprint: Voiceprint) -> bool:

@@ -11,9 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from verifier.decision import FEWEST_DIGITS, MOST_DIGITS, OperatingPoint
 
 LOOKS = range(FEWEST_DIGITS, MOST_DIGITS + 1)
-# A few training speakers may include no two who sound alike, so no threshold goes below a line that was set on other
-# callers: it is 0 at this rate, and rises by this much for each tenfold fall in the rate.
-_FLOOR_RATE, _FLOOR_PER_DECADE = 0.022, 3.2
 
 
 def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
@@ -24,12 +21,36 @@ def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
     return each
 
 
+@dataclass(frozen=True)
+class Floor:
+    """The lowest threshold at each rate. It is set on other callers, since a few in training may hold no two alike."""
+
+    zero_at_rate: float
+    per_decade: float  # its rise for each tenfold fall in the rate
+
+    def at(self, rate: float) -> float:
+        return self.per_decade * math.log10(self.zero_at_rate / rate)
+
+
+@dataclass(frozen=True)
+class WatchlistCalibration:
+    """For the score of one attempt against another."""
+
+    weights: tuple[float, ...]  # one for each of `DopLineup.terms`; other systems use none
+    below_bound: float  # how far the score that other speakers reach at a rate lies below its bound, ln(1 / rate)
+    usual_quartile: float  # the upper quartile of other speakers' scores
+
+    def threshold(self, rate: float) -> float:
+        return -math.log(rate) - self.below_bound
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     weights: NDArray[np.float64]  # one for each of `terms`
     # (first look, last look, 2): the mean and deviation of a normal curve fitted to the upper tail of the best ratio
     # that an impostor reaches in one call.
     tails: NDArray[np.float64]
+    floor: Floor
 
     def ratio(self, raw: ArrayLike, digits: ArrayLike) -> NDArray[Any]:
         """Below the fewest digits that were calibrated, the ratio is shrunk in proportion."""
@@ -39,4 +60,4 @@ class Calibration:
     def threshold(self, point: OperatingPoint) -> float:
         mean, deviation = self.tails[LOOKS.index(point.min_digits), LOOKS.index(point.max_digits)]
         fitted = float(mean - deviation * NormalDist().inv_cdf(point.false_accept_rate))
-        return max(fitted, _FLOOR_PER_DECADE * math.log10(_FLOOR_RATE / point.false_accept_rate))
+        return max(fitted, self.floor.at(point.false_accept_rate))

@@ -11,15 +11,15 @@ from verifier.features import FRAMING
 from verifier.hmm import Indices
 
 _LINE = LineKind((0.1, 0.5), (11, 26), 4, (), (0, 0.03))
-_MOBILE_LINE = LineKind((0.1, 0.4), (18, 30), 4, ("gsm",), (0, 0.03))  # its codec triples the time
+_GSM_LINE = LineKind((0.1, 0.4), (18, 30), 4, ("gsm",), (0, 0.03))  # its codec triples the time
 _MARGIN = 5  # frames
 
 
-def line_copies(takes: Sequence[tuple[Samples, Indices]], lines: int, mobile: int = 0) -> tuple[list[Samples], Indices]:
+def line_copies(takes: Sequence[tuple[Samples, Indices]], lines: int, gsm: int = 0) -> tuple[list[Samples], Indices]:
     """The takes end to end, as recorded and then down each line, and their states. The lines never change."""
     samples, states = map(np.concatenate, zip(*(without_pauses(*take) for take in takes), strict=True))
     rng = np.random.default_rng(0)
-    return [samples, *(line.carry(samples, rng) for line in _lines(lines, mobile))], states
+    return [samples, *(line.carry(samples, rng) for line in _lines(lines, gsm))], states
 
 
 def without_pauses(samples: Samples, states: Indices) -> tuple[Samples, Indices]:
@@ -28,6 +28,6 @@ def without_pauses(samples: Samples, states: Indices) -> tuple[Samples, Indices]
 
 
 @cache
-def _lines(count: int, mobile: int) -> list[Line]:
+def _lines(count: int, gsm: int) -> list[Line]:
     rng = np.random.default_rng(0)
-    return [kind.draw(rng) for kind in [_LINE] * count + [_MOBILE_LINE] * mobile]
+    return [kind.draw(rng) for kind in [_LINE] * count + [_GSM_LINE] * gsm]

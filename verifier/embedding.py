@@ -8,6 +8,7 @@ import soxr
 from numpy.typing import NDArray
 
 from verifier.acoustic import open_network
+from verifier.answer import Quality
 from verifier.audio import SAMPLE_RATE, Samples
 from verifier.copies import without_pauses
 from verifier.derived import Arrays
@@ -75,10 +76,12 @@ class WithEmbedding:
         self._embed = embed or Extractor(arrays["embedding_onnx"].tobytes())
         self.frame_scores = system.frame_scores
 
-    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
+    def observe(
+        self, samples: Samples, states: Indices, power: Frames | None = None, quality: Quality | None = None
+    ) -> Arrays:
         first_states = (states % STATES_PER_WORD == 0) & (np.diff(states, prepend=-1) != 0)
         return {
-            **self._system.observe(samples, states, power),
+            **self._system.observe(samples, states, power, quality),
             "speech": without_pauses(samples, states)[0],
             "words": first_states.sum(),
         }

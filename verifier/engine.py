@@ -55,7 +55,7 @@ class Verifier:
         for prompt in prompts:
             answer = hearing.answer(self._digits(prompt))
             if (key := answer.states.tobytes()) not in observations:
-                observations[key] = self.model.system.observe(samples, answer.states, hearing.power)
+                observations[key] = self.model.system.observe(samples, answer.states, hearing.power, answer.quality)
             yield replace(answer, observation=observations[key])
 
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
@@ -105,8 +105,11 @@ class Verifier:
 
     def digit_scores(self, voiceprint: Voiceprint, answers: Sequence[Answer]) -> list[float]:
         """Each word's score as if it were the only one. For display: they do not add up to the attempt's."""
-        words = [self.measure([self._only(answer, word)]) for answer in answers for word in answer.words]
-        return list(map(float, self.scores([voiceprint], words)[0]))
+        if not (words := [self._only(answer, word) for answer in answers for word in answer.words]):
+            return []
+        system = self.model.system
+        raw = system.scores([self._own(voiceprint)], [system.measure([word.observation]) for word in words])[0]
+        return list(map(float, self.model.calibration.ratio(raw, [word.worth for word in words])))
 
     def decide(self, score: float, digits: int, point: OperatingPoint) -> Decision:
         return point.decide(score, digits, self.model.calibration.threshold(point))

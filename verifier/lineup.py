@@ -1,6 +1,7 @@
 """Finds an attempt's voice among other attempts: a few digits on each side, and perhaps none in common."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -9,22 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verifier.derived import Evidence
-from verifier.dop.cohort import Cohort, quantised
+from verifier.dop.cohort import TINY, Cohort, quantised
+from verifier.dop.features import Array32
 from verifier.dop.local_cohort import has_cohort, unlocalised
-from verifier.dop.system import fused
-from verifier.dop.ubm import Floats
+from verifier.dop.system import AttemptStatistics, Parameters
 from verifier.embedding import unit
 from verifier.engine import Verifier
-from verifier.model import Model
+from verifier.system import System
 
 _HALF_HEARD = 3  # frames, at which a Gaussian has half its weight
 _EIGENVOICES = 64
-# Of the shared digits' agreement, both attempts' handicaps, the eigenvoices' cosine, and 1. They are from a logistic
-# regression on pairs of calls by `train`'s telephone callers of one sex, under models that had not heard them.
-_WEIGHTS = np.array([1.87, -8.81, 14.63, -3.96])
-
-_Member = tuple[Floats, NDArray[np.int8], Floats]
-_MEMBERS: WeakKeyDictionary[Evidence, _Member] = WeakKeyDictionary()  # so that adding one to a long line-up is quick
 
 
 class Lineup(Protocol):
@@ -34,7 +29,7 @@ class Lineup(Protocol):
 
 def line_up(verifier: Verifier, attempts: Sequence[Evidence]) -> Lineup:
     if has_cohort(verifier):
-        return DopLineup(unlocalised(verifier).model, attempts)
+        return DopLineup(unlocalised(verifier).model.system, verifier.model.watchlist.weights, attempts)
     return StandInLineup(verifier, attempts)
 
 
@@ -50,41 +45,64 @@ class StandInLineup:
         return np.asarray((scores(self._voiceprints, [attempt])[:, 0] + scores([own], self._attempts)[0]) / 2)
 
 
+@dataclass(frozen=True, eq=False)
+class _Voice:
+    """An attempt as a line-up compares it, from its statistics N and F. The letters are those of `verifier.dop`."""
+
+    coverage: Array32  # (G,): n_g = N_g / (N_g + 3)
+    offsets: NDArray[np.int8] | Array32  # (G, D): u_g = F_g (n_g / (|F_g|² / D + N_g))^½
+    direction: Array32  # (eigenvoices,): u projected on them, at unit length
+    normaliser: float
+
+
+_LISTED: WeakKeyDictionary[Evidence, _Voice] = WeakKeyDictionary()  # so that adding one to a long line-up is quick
+
+
 class DopLineup:
     """Compares the digits that both attempts hold, and through the training voices those that only one does."""
 
-    def __init__(self, model: Model, attempts: Sequence[Evidence]) -> None:
-        self._eigenvoices = _eigenvoices(model)
-        shares, steps, places = zip(*map(self._remembered, attempts), strict=True)
-        self._shares, self._steps, self._places = np.array(shares), Cohort(np.array(steps)), np.array(places)
-        self._handicaps = np.array([each.arrays["handicap"] for each in attempts])
+    def __init__(self, system: System, weights: Sequence[float], attempts: Sequence[Evidence]) -> None:
+        self._eigenvoices, self._weights = _eigenvoices(system), np.array(weights)
+        voices = list(map(self._listed, attempts))
+        self._cohort = Cohort(np.array([each.offsets for each in voices]))
+        self._coverages = np.array([each.coverage for each in voices])
+        self._directions = np.array([each.direction for each in voices])
+        self._normalisers = np.array([each.normaliser for each in voices])
 
     def scores(self, attempt: Evidence) -> NDArray[np.float64]:
-        shares, steps, place = self._describe(attempt)
-        handicaps = (self._handicaps + attempt.arrays["handicap"]) * np.sqrt(self._shares @ shares)
-        agreement = fused(*self._steps.compare(shares, steps))
-        return np.asarray(_WEIGHTS @ np.broadcast_arrays(agreement, handicaps, self._places @ place, 1))
+        return np.asarray(self.terms(attempt) @ self._weights)
 
-    def _remembered(self, attempt: Evidence) -> _Member:
-        if attempt not in _MEMBERS:
-            shares, steps, place = self._describe(attempt)
-            _MEMBERS[attempt] = shares, quantised(steps) if steps.any() else steps.astype(np.int8), place
-        return _MEMBERS[attempt]
+    def terms(self, attempt: Evidence) -> NDArray[np.float64]:
+        """What the score is linear in: (line-up, 4). With ' for the attempt in the line-up, they are
 
-    def _describe(self, attempt: Evidence) -> tuple[Floats, Floats, Floats]:
-        """Each Gaussian's weight and its step from the impostors' mean, and the voice's direction among eigenvoices."""
-        counts, sums = attempt.arrays["counts"], attempt.arrays["sums"].astype(np.float32)
-        shares = counts / (counts + _HALF_HEARD)
-        steps = sums * np.sqrt(shares / (np.square(sums).mean(axis=1) + counts + np.float32(1e-6)))[:, None]
-        return shares, steps, unit(np.tensordot(self._eigenvoices, steps))
+        the `similarity` of n and u to u';  (normaliser + normaliser') (n · n')^½;  the directions' cosine;  and 1.
+        """
+        voice = self._voice(attempt)
+        similarities = self._cohort.similarities(voice.coverage, np.asarray(voice.offsets, np.float32))
+        normalisers = (self._normalisers + voice.normaliser) * np.sqrt(self._coverages @ voice.coverage)
+        return np.column_stack(
+            [similarities, normalisers, self._directions @ voice.direction, np.ones(len(normalisers))]
+        )
+
+    def _listed(self, attempt: Evidence) -> _Voice:
+        if attempt not in _LISTED:
+            voice = self._voice(attempt)
+            _LISTED[attempt] = replace(voice, offsets=quantised(np.asarray(voice.offsets, np.float32)))
+        return _LISTED[attempt]
+
+    def _voice(self, attempt: Evidence) -> _Voice:
+        measured = AttemptStatistics.read(attempt.arrays)
+        counts, sums = measured.heard.counts, measured.heard.sums
+        coverage = counts / (counts + _HALF_HEARD)
+        offsets = sums * np.sqrt(coverage / (np.square(sums).mean(axis=1) + counts + TINY))[:, None]
+        return _Voice(coverage, offsets, unit(self._eigenvoices @ offsets.ravel()), measured.normaliser)
 
 
 @lru_cache(maxsize=2)
-def _eigenvoices(model: Model) -> Floats:
-    """The main ways in which the training voices differ: (eigenvoices, Gaussians, features)."""
-    cohort = model.system.arrays["cohort"]
+def _eigenvoices(system: System) -> Array32:
+    """The main directions of the training voices' offsets, the weaker ones shrunk: (eigenvoices, G D)."""
+    cohort = Parameters.read(system.arrays).cohort
     voices = cohort.reshape(len(cohort), -1).astype(np.float32)
     voices /= np.linalg.norm(voices, axis=1, keepdims=True)
     spreads, mixes = np.linalg.eigh(voices @ voices.T)
-    directions = (mixes / np.sqrt(spreads + 1))[:, -_EIGENVOICES:].T @ voices
-    return np.asarray(directions.reshape(-1, *cohort.shape[1:]))
+    return np.asarray((mixes / np.sqrt(spreads + 1))[:, -_EIGENVOICES:].T @ voices)

@@ -1,16 +1,21 @@
-"""A model's folder: `model.json`, the recogniser's `acoustic.onnx`, and one `SYSTEM.npz` for each scoring system."""
+"""A model's folder: `model.json`, the recogniser's `acoustic.onnx`, and one `SYSTEM.npz` for each scoring system.
+
+A model's id is a digest of its `SYSTEM.npz`. The threshold's floor and the watchlist's calibration are kept in
+`model.json`, so that they can be fitted again without making stored voiceprints and evidence useless.
+"""
 
 import io
 import json
 import zipfile
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from verifier.acoustic import AcousticModel, digest
-from verifier.calibration import Calibration
+from verifier.calibration import Calibration, Floor, WatchlistCalibration
 from verifier.embedding import WithEmbedding
 from verifier.errors import InputError
 from verifier.files import replacing
@@ -21,6 +26,8 @@ from verifier.vocabulary import Vocabulary
 SHIPPED_MODEL = Path(__file__).parent / "models" / "english"
 FORMAT = 1
 _MANIFEST, _ACOUSTIC = "model.json", "acoustic.onnx"
+# Releases 0.1.0 and 0.2.0 wrote neither into a folder, and such folders go on deciding as they did.
+_UNSTATED = Floor(0.022, 3.2), WatchlistCalibration((1.87, -8.81, 14.63, -3.96), 2.7, -4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,7 @@ class Model:
     front_end: Recogniser  # hears the callers: that recogniser, unless another is chosen
     system: System
     calibration: Calibration
+    watchlist: WatchlistCalibration
 
 
 def read_model(folder: Path, system: str) -> Model:
@@ -39,9 +47,10 @@ def read_model(folder: Path, system: str) -> Model:
     if not path.is_file():
         raise InputError(f"{folder}: has no {system!r} system; make one with `dopline train --system {system}`")
     stored = path.read_bytes()
+    floor, watchlist = read_thresholds(folder, system)
     try:
         arrays = dict(np.load(io.BytesIO(stored), allow_pickle=False))
-        calibration = Calibration(arrays.pop("calibration_weights"), arrays.pop("calibration_tails"))
+        calibration = Calibration(arrays.pop("calibration_weights"), arrays.pop("calibration_tails"), floor)
         trained_with = str(arrays.pop("recogniser"))
         loaded = WithEmbedding(load(arrays), arrays) if "embedding_onnx" in arrays else load(arrays)
     except InputError:
@@ -50,7 +59,21 @@ def read_model(folder: Path, system: str) -> Model:
         raise InputError(f"{path}: damaged, or not a model ({error})") from error
     if trained_with != recogniser.acoustic.id:
         raise InputError(f"{path}: was trained with another {_ACOUSTIC}; train it again")
-    return Model(f"{system}-{digest(stored)}", recogniser, recogniser, loaded, calibration)
+    return Model(f"{system}-{digest(stored)}", recogniser, recogniser, loaded, calibration, watchlist)
+
+
+def read_thresholds(folder: Path, system: str) -> tuple[Floor, WatchlistCalibration]:
+    try:
+        if (stated := _manifest(folder).get("systems", {}).get(system)) is None:
+            return _UNSTATED
+        floor = Floor(**stated["floor"])
+        watchlist = WatchlistCalibration(**stated["watchlist"] | {"weights": tuple(stated["watchlist"]["weights"])})
+        numbers = [floor.at(1), *watchlist.weights, watchlist.below_bound, watchlist.usual_quartile]
+        if len(watchlist.weights) != 4 or not np.isfinite(numbers).all():
+            raise ValueError("a number is missing, or not finite")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / _MANIFEST}: the thresholds of {system!r} are damaged: {error}") from error
+    return floor, watchlist
 
 
 def model_files(folder: Path, system: str) -> list[Path]:
@@ -65,7 +88,7 @@ def read_recogniser(folder: Path) -> BuiltInRecogniser:
     if not holds_recogniser(folder):
         raise InputError(f"{folder}: is not a model's folder, since it has no {_MANIFEST}")
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest = _manifest(folder)
         if manifest["format"] != FORMAT:
             raise ValueError(f"it has format {manifest['format']}, and this release reads {FORMAT}")
         onnx = (folder / _ACOUSTIC).read_bytes()
@@ -79,11 +102,15 @@ def read_recogniser(folder: Path) -> BuiltInRecogniser:
 def write_recogniser(folder: Path, recogniser: BuiltInRecogniser) -> None:
     acoustic, aliases = recogniser.acoustic, recogniser.vocabulary.aliases
     manifest = {"format": FORMAT, "aliases": aliases, "acoustic": digest(acoustic.onnx), "id": acoustic.id}
+    with suppress(OSError, ValueError, KeyError, TypeError):  # the folder may be new, or damaged
+        manifest["systems"] = _manifest(folder)["systems"]
     _write(folder / _ACOUSTIC, acoustic.onnx)
-    _write(folder / _MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
+    _write_manifest(folder, manifest)
 
 
-def write_system(folder: Path, name: str, system: System, calibration: Calibration) -> None:
+def write_system(
+    folder: Path, name: str, system: System, calibration: Calibration, watchlist: WatchlistCalibration
+) -> None:
     """Add a system to a folder that holds the recogniser it was trained with."""
     arrays: dict[str, Any] = {
         **system.arrays,
@@ -94,6 +121,21 @@ def write_system(folder: Path, name: str, system: System, calibration: Calibrati
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
     _write(model_files(folder, name)[-1], buffer.getvalue())
+    write_thresholds(folder, name, calibration.floor, watchlist)
+
+
+def write_thresholds(folder: Path, system: str, floor: Floor, watchlist: WatchlistCalibration) -> None:
+    manifest = _manifest(folder)
+    manifest.setdefault("systems", {})[system] = {"floor": asdict(floor), "watchlist": asdict(watchlist)}
+    _write_manifest(folder, manifest)
+
+
+def _manifest(folder: Path) -> Any:
+    return json.loads((folder / _MANIFEST).read_bytes())
+
+
+def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    _write(folder / _MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
 
 
 def _write(path: Path, data: bytes) -> None:

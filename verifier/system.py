@@ -1,13 +1,13 @@
 """What every scoring system offers, and which ones there are."""
 
-import importlib
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from verifier.answer import Quality
 from verifier.audio import Samples
 from verifier.derived import Arrays
 from verifier.errors import InputError
@@ -18,22 +18,26 @@ if TYPE_CHECKING:
     from verifier.training.corpus import Utterance
 
 DEFAULT_SYSTEM = "dop"
-# A system's name: its module, which has `load(arrays) -> System`, and its `Trainer`.
+# A system's name: its class, which is made from its arrays, and its `Trainer`.
 SYSTEMS = {
-    "dop": ("verifier.dop.system", "verifier.dop.training:Trainer"),
-    "hasas": ("verifier.hasas.system", "verifier.hasas.training:Trainer"),
-    "gmm": ("verifier.mixtures.system", "verifier.mixtures.training:GaussianTrainer"),
-    "smm": ("verifier.mixtures.system", "verifier.mixtures.training:SegmentalTrainer"),
+    "dop": ("verifier.dop.system:Dop", "verifier.dop.training:Trainer"),
+    "hasas": ("verifier.hasas.system:Hasas", "verifier.hasas.training:Trainer"),
+    "gmm": ("verifier.mixtures.system:Mixtures", "verifier.mixtures.training:GaussianTrainer"),
+    "smm": ("verifier.mixtures.system:Mixtures", "verifier.mixtures.training:SegmentalTrainer"),
 }
 TEXT_INDEPENDENT = ("gmm", "smm")  # these score any frame whose state is not -1, whatever the state
 NO_EVIDENCE = -3.0  # a mean log likelihood ratio that is sure to fail, for an attempt with no frame to score
 
 
-class System(Protocol):
+class System(Hashable, Protocol):
+    """Its observations, voiceprints and statistics are named arrays, so that they can be pickled and stored."""
+
     arrays: Arrays  # everything that training learnt
 
-    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
-        """The features of one turn, as it arrives. `states`, and `power` if given, are the front end's."""
+    def observe(
+        self, samples: Samples, states: Indices, power: Frames | None = None, quality: Quality | None = None
+    ) -> Arrays:
+        """The features of one turn, as it arrives. `states`, and the rest if given, are the front end's."""
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:
         """A voiceprint's arrays."""
@@ -68,15 +72,15 @@ def at_word_frames(scores: NDArray[np.floating], observation: Arrays) -> NDArray
     return np.asarray(np.interp(observation["word_frames"], observation["times"], scores), np.float32)
 
 
-def _modules(name: str) -> tuple[str, str]:
+def _classes(name: str) -> tuple[str, str]:
     if name not in SYSTEMS:
         raise InputError(f"there is no system {name!r}; choose from {', '.join(SYSTEMS)}")
     return SYSTEMS[name]
 
 
 def system_loader(name: str) -> Callable[[Arrays], System]:
-    return cast(Callable[[Arrays], System], importlib.import_module(_modules(name)[0]).load)
+    return cast(Callable[[Arrays], System], pkgutil.resolve_name(_classes(name)[0]))
 
 
 def system_trainer(name: str, utterances: Sequence["Utterance"], noises: Sequence[Samples], seed: int) -> Trainer:
-    return cast(Trainer, pkgutil.resolve_name(_modules(name)[1])(utterances, noises, seed))
+    return cast(Trainer, pkgutil.resolve_name(_classes(name)[1])(utterances, noises, seed))

@@ -9,6 +9,7 @@ import pytest
 
 import dopline
 from dopline.cli import main
+from verifier.model import SHIPPED_MODEL, read_thresholds
 from verifier.tables import read_table, write_table
 
 COLUMNS = ["speaker", "path", "start", "end", "digits"]
@@ -67,18 +68,22 @@ def test_a_whole_model_is_trained_from_transcripts_alone(callers, trials, tmp_pa
     assert main(["train", callers(6), "-o", str(tmp_path / "model"), "--steps", "250"]) == 0
     report = capsys.readouterr().out
     assert "other line" in report and "right digit" in report
+    assert read_thresholds(tmp_path / "model", "dop") == read_thresholds(SHIPPED_MODEL, "dop")  # six are too few to fit
     assert main(["train", callers(6), "-o", str(tmp_path / "model"), "--recogniser", "shipped"]) == 2
     assert "holds another recogniser" in capsys.readouterr().err
     assert error_rate(tmp_path / "model", trials, tmp_path) < 0.15
 
 
-def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path, capsys):
+def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path, capsys, monkeypatch):
     if not (network := os.environ.get("DOPLINE_EMBEDDING")):
         pytest.skip("needs a speaker-embedding network: set DOPLINE_EMBEDDING to its ONNX file")
     model = tmp_path / "model"
+    monkeypatch.setattr("verifier.training.watchlist.FEWEST_CALLERS", 6)
     assert main(["train", callers(6), "-o", str(model), "--recogniser", "shipped", "--embedding", network]) == 0
     assert "right digit" in capsys.readouterr().out  # or a recogniser of another language would go unnoticed
     assert dopline.Verifier.load(model).model.system.arrays["embedding_weight"] > 0
+    (floor, watchlist), shipped = read_thresholds(model, "dop"), read_thresholds(SHIPPED_MODEL, "dop")
+    assert floor == shipped[0] and watchlist != shipped[1] and watchlist.threshold(0.01) > watchlist.usual_quartile
     assert error_rate(model, trials, tmp_path) < 0.03
 
 

@@ -1,41 +1,62 @@
-"""The training voices that every attempt is also scored against."""
+"""Linear scoring, and a cohort: many voices that one attempt is scored against at once."""
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from verifier.dop.features import FIRST_DELTA, IN_STREAM
-from verifier.dop.ubm import Floats
+from verifier.dop.features import FIRST_DELTA, Array32, stream_energies
 
+TINY = np.float32(1e-6)  # keeps a quotient finite when there are no frames
+_STREAM_WEIGHTS = np.array([0.55, 0.45], np.float32)
 _LEVELS = 4  # steps to one standard deviation; finer ones only make the model larger
 
 
-def quantised(offsets: Floats) -> NDArray[np.int8]:
-    return np.asarray(np.clip(np.rint(offsets * _LEVELS / offsets.std()), -127, 127), np.int8)
+def similarity(products: Array32, energies: Array32) -> Array32:
+    """Σ_s weight_s product_s / √energy_s, from two arrays of (..., S).
+
+    For a voice's offsets m and an attempt's statistics N and F,
+
+        product_s = Σ_g m_g[s] · F_g[s]        energy_s = Σ_g N_g |m_g[s]|²
+
+    and the DOP log likelihood ratio, summed over frames, is product − energy / 2. A poor channel shrinks the product,
+    so it is divided by √energy instead. With F scaled to unit length, that makes each stream's term a cosine.
+    """
+    return np.asarray(products / (np.sqrt(energies) + TINY) @ _STREAM_WEIGHTS)
+
+
+def quantised(offsets: Array32) -> NDArray[np.int8]:
+    """A voice's offsets in bytes. `similarity` does not depend on their scale, so none is kept."""
+    return np.asarray(np.clip(np.rint(offsets * _LEVELS / (offsets.std() or 1)), -127, 127), np.int8)
 
 
 class Cohort:
     def __init__(self, offsets: NDArray[np.int8]) -> None:
-        """`offsets` is (voices, Gaussians, features), each voice on a scale of its own."""
+        """`offsets` is (V, G, D), each voice `quantised`."""
         self._offsets = np.ascontiguousarray(offsets.transpose(1, 2, 0))
-        self._sizes = (
-            (np.square(offsets, dtype=np.float32) @ IN_STREAM).transpose(1, 0, 2).reshape(offsets.shape[1], -1)
-        )
+        self._energies = np.stack([stream_energies(voice.astype(np.float32, order="C")) for voice in offsets], axis=2)
 
-    def compare(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
-        """Each voice's gains and sizes over an attempt's frames: (voices, streams)."""
-        return _gains(self._offsets, counts, sums, FIRST_DELTA).T, (counts @ self._sizes).reshape(-1, 2)
+    def similarities(self, counts: Array32, sums: Array32) -> Array32:
+        """Each voice's `similarity` to an attempt with these N, (G,), and F, (G, D): (V,)."""
+        products, energies = _compare(self._offsets, self._energies, counts, sums)
+        return similarity(products.T, energies.T)
 
 
 # Memory bounds this product, so it stays in bytes and skips the digits that were not said.
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _gains(offsets: NDArray[np.int8], counts: Floats, sums: Floats, first_delta: int) -> Floats:
+def _compare(
+    offsets: NDArray[np.int8], own_energies: Array32, counts: Array32, sums: Array32
+) -> tuple[Array32, Array32]:
+    """The products and energies, each (S, V), from offsets of (G, D, V) and their energies of (G, S, V)."""
     gaussians, features, voices = offsets.shape
-    gains = np.zeros((2, voices), np.float32)
+    products, energies = np.zeros((2, voices), np.float32), np.zeros((2, voices), np.float32)
     for g in range(gaussians):
-        if counts[g] > 0:
+        count = counts[g]
+        if count > 0:
             for d in range(features):
-                stream, weight = gains[int(d >= first_delta)], sums[g, d]
-                for voice in range(voices):
-                    stream[voice] += weight * np.float32(offsets[g, d, voice])
-    return gains
+                stream, weight = products[int(d >= FIRST_DELTA)], sums[g, d]
+                for v in range(voices):
+                    stream[v] += weight * np.float32(offsets[g, d, v])
+            for s in range(2):
+                for v in range(voices):
+                    energies[s, v] += count * own_energies[g, s, v]
+    return products, energies

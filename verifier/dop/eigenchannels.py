@@ -1,69 +1,82 @@
-"""The ways in which lines move the impostors' means, and how to take one call's line out of its statistics."""
+"""Eigenchannel compensation: estimates how one recording's channel moves the UBM's means, and takes that out."""
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from verifier.dop.features import CEPSTRA
-from verifier.dop.ubm import Floats, Mixtures, Statistics
+from verifier.dop.features import CEPSTRA, Array32
+from verifier.dop.ubm import Statistics, Ubm
 
-# In squared deviations a frame. Nineteen calls in twenty lie below the first, and nearly all below the second.
-_ODD_FILTERS = (2, 4)
+# The filter's strength at which its removal begins, and is complete. Nineteen calls in twenty lie below the first.
+_STRONG_FILTER = (2, 4)
 
 
-class Lines:
-    """Takes the usual lines' effect out of a call, and that of any fixed filter if it is too strong to be a voice.
+class Eigenchannels:
+    """The channel adds U_g y to each whitened mean. With a standard normal prior, its MAP factors are
 
-    Otherwise all who speak through one odd microphone would be alike.
+        y = (I + Σ_g N_g U_gᵀ U_g)⁻¹ Σ_g U_gᵀ F_g
+
+    This is solved twice. The C trained directions give the shift h_g = U_g y. Those and 20 more, one for a constant
+    added to each cepstrum, which is what any fixed filter does, give h'_g. A voice looks a little like a filter, so the
+    second counts only where it is too strong to be one. Without it, all who share an odd microphone would be alike.
+
+        strength = Σ_g N_g |h'_g − h_g|² / Σ_g N_g
+        shift_g  = h_g + clip((strength − 2) / (4 − 2), 0, 1) (h'_g − h_g)
     """
 
-    def __init__(self, eigenchannels: Floats, mixtures: Mixtures) -> None:
-        """`eigenchannels` is (channels, Gaussians, features), scaled to a standard normal prior."""
-        filters = mixtures.whitening[:, :, :CEPSTRA].transpose(2, 0, 1)  # a filter adds a constant to the cepstra
-        self._usual = len(eigenchannels)
-        self._directions = np.ascontiguousarray(np.concatenate([eigenchannels, filters]).transpose(1, 2, 0))
-        self._overlaps = (self._directions.transpose(0, 2, 1) @ self._directions).reshape(len(self._directions), -1)
+    def __init__(self, trained: Array32, ubm: Ubm) -> None:
+        """`trained` is (C, G, D)."""
+        filters = ubm.whitening[:, :, :CEPSTRA].transpose(2, 0, 1)
+        self._trained = len(trained)
+        self._directions = np.ascontiguousarray(np.concatenate([trained, filters]).transpose(1, 2, 0))  # U
+        self._grams = (self._directions.transpose(0, 2, 1) @ self._directions).reshape(len(self._directions), -1)
 
-    def shift(self, heard: Statistics) -> Floats:
-        """The most probable effect of one call's line on the means that it met: (Gaussians, features)."""
-        precision, pull = _project(heard.counts, heard.sums, self._directions, self._overlaps)
-        usual, further = (_solve(precision, pull, count) for count in (self._usual, len(pull)))
-        return np.asarray(_blend(heard.counts, usual, further - usual, self._directions))
+    def shift(self, heard: Statistics) -> Array32:
+        """(G, D), and zero for the Gaussians that met no frame."""
+        precision, projection = _normal_equations(heard.counts, heard.sums, self._directions, self._grams)
+        usual = _solve(precision, projection, self._trained)
+        with_filter = _solve(precision, projection, len(projection))
+        return np.asarray(_blend(heard.counts, usual, with_filter - usual, self._directions))
 
-    def remove(self, heard: Statistics) -> Statistics:
+    def compensate(self, heard: Statistics) -> Statistics:
+        """F_g − N_g shift_g in place of F_g."""
         return Statistics(heard.counts, heard.sums - heard.counts[:, None] * self.shift(heard))
 
 
-def _solve(precision: NDArray[np.float64], pull: Floats, count: int) -> Floats:
-    """The line, if it lies along the first `count` directions."""
-    line = np.zeros(len(pull), np.float32)
-    line[:count] = lapack.dposv(precision[:count, :count], pull[:count])[1]
-    return line
+def _solve(precision: NDArray[np.float64], projection: Array32, count: int) -> Array32:
+    """y, if only the first `count` directions are used."""
+    factors = np.zeros(len(projection), np.float32)
+    factors[:count] = lapack.dposv(precision[:count, :count], projection[:count])[1]
+    return factors
 
 
 # Memory bounds both of these, so they skip the digits that were not said.
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _project(counts: Floats, sums: Floats, directions: Floats, overlaps: Floats) -> tuple[NDArray[np.float64], Floats]:
+def _normal_equations(
+    counts: Array32, sums: Array32, directions: Array32, grams: Array32
+) -> tuple[NDArray[np.float64], Array32]:
+    """I + Σ_g N_g U_gᵀ U_g, and Σ_g U_gᵀ F_g. `grams` holds each U_gᵀ U_g, flattened."""
     gaussians, features, channels = directions.shape
-    overlap, pull = np.zeros(channels**2, np.float32), np.zeros(channels, np.float32)
+    gram, projection = np.zeros(channels**2, np.float32), np.zeros(channels, np.float32)
     for g in range(gaussians):
         count = counts[g]
         if count > 0:
-            for pair in range(len(overlap)):
-                overlap[pair] += count * overlaps[g, pair]
+            for pair in range(len(gram)):
+                gram[pair] += count * grams[g, pair]
             for d in range(features):
                 for c in range(channels):
-                    pull[c] += sums[g, d] * directions[g, d, c]
+                    projection[c] += sums[g, d] * directions[g, d, c]
     precision = np.empty((channels, channels))
     for row in range(channels):
         for c in range(channels):
-            precision[row, c] = overlap[row * channels + c] + (row == c)
-    return precision, pull
+            precision[row, c] = gram[row * channels + c] + (row == c)
+    return precision, projection
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _blend(counts: Floats, usual: Floats, further: Floats, directions: Floats) -> Floats:
+def _blend(counts: Array32, usual: Array32, further: Array32, directions: Array32) -> Array32:
+    """The shift, from the factors of h and those of h' − h."""
     gaussians, features, channels = directions.shape
     shift, filtered = np.zeros((gaussians, features), np.float32), np.zeros((gaussians, features), np.float32)
     strength, frames = 0.0, 1e-6
@@ -71,13 +84,13 @@ def _blend(counts: Floats, usual: Floats, further: Floats, directions: Floats) -
         if counts[g] > 0:
             frames += counts[g]
             for d in range(features):
-                by_line = by_filter = np.float32(0)
+                by_channel = by_filter = np.float32(0)
                 for c in range(channels):
-                    by_line += usual[c] * directions[g, d, c]
+                    by_channel += usual[c] * directions[g, d, c]
                     by_filter += further[c] * directions[g, d, c]
-                shift[g, d], filtered[g, d] = by_line, by_filter
+                shift[g, d], filtered[g, d] = by_channel, by_filter
                 strength += counts[g] * by_filter**2
-    low, high = _ODD_FILTERS
+    low, high = _STRONG_FILTER
     share = np.float32(min(max((strength / frames - low) / (high - low), 0), 1))
     for g in range(gaussians):
         for d in range(features):

@@ -1,4 +1,7 @@
-"""The features that tell voices apart: LPC cepstra with pitch, and Δcepstra."""
+"""The features that tell voices apart, in two streams: LPC cepstra with pitch, and Δcepstra.
+
+x = [c₁ … c₂₀, ln f₀, the pitch's strength | Δc₁ … Δc₂₀]
+"""
 
 from functools import cache
 
@@ -13,18 +16,20 @@ from verifier.features import FRAMING, Frames, Framing, deltas, lpc_cepstra
 from verifier.hmm import Indices
 from verifier.vocabulary import STATES_PER_WORD
 
+Array32 = NDArray[np.float32]
+
 # A digit's other names, such as "oh", are too scarce in training and enrolment to give evidence about a voice.
 STATES = len(DIGITS) * STATES_PER_WORD
 _ORDER, CEPSTRA = 18, 20
 WIDTH = 2 * CEPSTRA + 2
 FIRST_DELTA = CEPSTRA + 2
 STREAMS = slice(FIRST_DELTA), slice(FIRST_DELTA, WIDTH)
-IN_STREAM = np.eye(2, dtype=np.float32)[(np.arange(WIDTH) >= FIRST_DELTA).astype(int)]  # (features, streams)
 
 _PITCH_FRAMING = Framing(window=320, fft_size=512, pre_emphasis=0)
 _PITCH_BINS = 129  # up to 2 kHz
 _PERIODS = np.arange(18, 140)  # in samples: 444 down to 58 Hz
 _LOG_HERTZ = np.log(SAMPLE_RATE / _PERIODS)
+_COMPRESSION = np.float32(0.4)
 _NEIGHBOURS = np.ones(5)  # the frames that a delta needs
 
 
@@ -33,7 +38,7 @@ def is_scored(states: Indices) -> NDArray[np.bool_]:
 
 
 def speech_features(samples: Samples, states: Indices, power: Frames | None = None) -> tuple[Frames, Indices]:
-    """The frames within digits, (frames, WIDTH), and their states."""
+    """The frames within digits, (T, D), and their states, (T,). `power` is every frame's spectrum, if at hand."""
     is_digit = is_scored(states)
     if not is_digit.any():
         return np.zeros((0, WIDTH), np.float32), states[:0]
@@ -46,9 +51,27 @@ def speech_features(samples: Samples, states: Indices, power: Frames | None = No
     return np.concatenate([cepstra[kept], pitch, deltas(cepstra)[kept]], axis=1), states[is_digit]
 
 
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def stream_energies(vectors: Array32) -> Array32:
+    """|x_g[s]|² for each Gaussian's vector: (G, S), from (G, D)."""
+    energies = np.empty((len(vectors), 2), np.float32)
+    for g in range(len(vectors)):
+        static = dynamic = np.float32(0)
+        for d in range(FIRST_DELTA):
+            static += vectors[g, d] ** 2
+        for d in range(FIRST_DELTA, WIDTH):
+            dynamic += vectors[g, d] ** 2
+        energies[g, 0], energies[g, 1] = static, dynamic
+    return energies
+
+
 def _pitch(power: Frames) -> Frames:
-    """Each frame's log frequency and its strength, unsmoothed: even the errors are typical of a voice."""
-    correlation = power[:, :_PITCH_BINS] ** np.float32(0.4) @ _harmonics_to_lags()
+    """Each frame's ln f₀ and its strength: (T, 2). Unsmoothed, since even the errors are typical of a voice.
+
+    r is the inverse transform of the ripple of power^0.4 below 2 kHz: an autocorrelation of the harmonics alone. The
+    period is the lag of its peak, and the strength is that peak over the norm of r.
+    """
+    correlation = np.exp(_COMPRESSION * np.log(power[:, :_PITCH_BINS])) @ _harmonics_to_lags()  # quicker than **
     return np.asarray(_peaks(correlation, correlation[:, 1:].argmax(axis=1)))
 
 

@@ -1,4 +1,9 @@
-"""An installation's own voices as a further cohort, for callers and lines unlike those of training."""
+"""An installation's own voices as a further cohort, for callers and lines unlike those of training.
+
+    score = `Dop.scores` − ½ mean(the highest of the attempt's `LocalCohort.scores`, among other people's voices)
+
+So the attempt's normaliser is half its own and half the local cohort's. The highest are a tenth, and at least two.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +13,15 @@ from numpy.typing import NDArray
 
 from verifier.derived import Arrays, Voiceprint
 from verifier.dop.cohort import Cohort, quantised
-from verifier.dop.system import fused, weighted_sums
-from verifier.dop.ubm import Floats, Statistics
+from verifier.dop.features import Array32
+from verifier.dop.system import AttemptStatistics, SpeakerModel
 from verifier.embedding import unit
 from verifier.engine import Verifier
 from verifier.system import System
 
 FEWEST_VOICES, MOST_VOICES = 6, 64
-_LOCAL_SHARE = 0.5  # of an attempt's handicap; the training voices keep the rest
-_FEWEST_RIVALS, _VOICES_PER_RIVAL = 2, 10
+_LOCAL_SHARE = 0.5  # of an attempt's normaliser
+_FEWEST_NEAREST, _VOICES_PER_NEAREST = 2, 10
 
 Mask = NDArray[np.bool_]
 
@@ -27,23 +32,25 @@ class LocalCohort:
         self._cohort = Cohort(np.array([quantised(each) for each in offsets]))
         self._directions = np.array([unit(each.ravel()) for each in offsets])
         self.size = len(offsets)
-        self._rivals = max(_FEWEST_RIVALS, len(offsets) // _VOICES_PER_RIVAL)
-        # Two enrolments of one person lie more than half way from the usual likeness to identity.
+        self._nearest = max(_FEWEST_NEAREST, len(offsets) // _VOICES_PER_NEAREST)
+        # Two enrolments of one person lie more than half way from the usual cosine to 1.
         usual = np.median((self._directions @ self._directions.T)[np.triu_indices(len(offsets), 1)])
         self._same_person = (1 + usual) / 2
 
     def others(self, voiceprint: Arrays) -> Mask:
-        """The voices that are not this one, under whichever account."""
+        """The voices that are not this one, under whichever account: (V,)."""
         return np.asarray(self._directions @ unit(_enrolled_offsets(voiceprint).ravel()) < self._same_person)
 
-    def leads(self, statistics: Arrays) -> Floats:
-        """How much better each voice suits an attempt than the nearest training voices do."""
-        gains, sizes = self._cohort.compare(statistics["damped_counts"], weighted_sums(statistics))
-        return np.asarray(fused(gains, sizes) - statistics["handicap"])
+    def scores(self, attempts: Sequence[Arrays]) -> Array32:
+        """Each voice's `similarity` to each attempt, less that attempt's normaliser: (attempts, V)."""
+        measured = map(AttemptStatistics.read, attempts)
+        return np.array(
+            [self._cohort.similarities(a.damped_counts, a.weighted_sums()) - a.normaliser for a in measured]
+        )
 
-    def handicap(self, leads: Floats, among: Mask) -> Floats:
-        """`leads` is (..., voices)."""
-        nearest = np.sort(leads[..., among])[..., -self._rivals :]
+    def normalisers(self, scores: Array32, among: Mask) -> Array32:
+        """What is further taken from each attempt's score, given its `scores` and the voices to use: (attempts,)."""
+        nearest = np.sort(scores[..., among])[..., -self._nearest :]
         return np.asarray(_LOCAL_SHARE * nearest.sum(axis=-1) / max(1, nearest.shape[-1]))
 
 
@@ -58,9 +65,9 @@ class WithLocalCohort:
         self.frame_scores = system.frame_scores
 
     def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
-        leads = np.array([self.cohort.leads(each) for each in attempts])
-        handicaps = [self.cohort.handicap(leads, self.cohort.others(each)) for each in voiceprints]
-        return np.asarray(self.base.model.system.scores(voiceprints, attempts) - handicaps)
+        local = self.cohort.scores(attempts)
+        normalisers = [self.cohort.normalisers(local, self.cohort.others(each)) for each in voiceprints]
+        return np.asarray(self.base.model.system.scores(voiceprints, attempts) - normalisers)
 
 
 def localised(base: Verifier, cohort: LocalCohort, shift: float) -> Verifier:
@@ -80,6 +87,6 @@ def unlocalised(verifier: Verifier) -> Verifier:
     return system.base if isinstance(system, WithLocalCohort) else verifier
 
 
-def _enrolled_offsets(voiceprint: Arrays) -> Floats:
+def _enrolled_offsets(voiceprint: Arrays) -> Array32:
     """Without what adaptation adds, so that every server has the same cohort."""
-    return Statistics.read(voiceprint).offsets()
+    return SpeakerModel.read(voiceprint).enrolled.offsets()

@@ -1,4 +1,4 @@
-"""Learns the impostors' mixtures, the eigenchannels and the cohort."""
+"""Learns the UBM, the eigenchannels and the cohort, from the training speech and its copies down simulated lines."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,10 +11,10 @@ from scipy.sparse.linalg import svds
 from verifier.audio import Samples
 from verifier.channel import LineKind
 from verifier.dop.cohort import quantised
-from verifier.dop.eigenchannels import Lines
-from verifier.dop.features import STATES, WIDTH, speech_features
-from verifier.dop.system import Dop
-from verifier.dop.ubm import Floats, Mixtures, Statistics
+from verifier.dop.eigenchannels import Eigenchannels
+from verifier.dop.features import STATES, WIDTH, Array32, speech_features
+from verifier.dop.system import Dop, Parameters
+from verifier.dop.ubm import Statistics, Ubm
 from verifier.features import Frames
 from verifier.hmm import Indices
 from verifier.training.corpus import Utterance, join
@@ -53,22 +53,15 @@ class Trainer:
 
     def fit(self, without: frozenset[str]) -> Dop:
         runs = [run for run in self._runs if run.speaker not in without]
-        mixtures = _fit_mixtures(runs)
-        heard = [[mixtures.statistics(copy, run.states) for copy in run.copies] for run in runs]
-        eigenchannels = _fit_eigenchannels(heard)
-        lines = Lines(eigenchannels, mixtures)
+        ubm = _fit_ubm(runs)
+        heard = [[ubm.statistics(copy, run.states) for copy in run.copies] for run in runs]
+        directions = _fit_eigenchannels(heard)
+        eigenchannels = Eigenchannels(directions, ubm)
         voices = defaultdict(list)
         for run, copies in sorted(zip(runs, heard, strict=True), key=lambda pair: abs(pair[0].speed - 1)):
             voices[run.speaker, run.speed].append(copies)
-        cohort = [_cohort_voice(own, lines) for own in list(voices.values())[:_LARGEST_COHORT]]
-        return Dop(
-            {
-                **vars(mixtures),
-                "whitening": mixtures.whitening.astype(np.float16),
-                "eigenchannels": eigenchannels.astype(np.float16),
-                "cohort": np.array(cohort),
-            }
-        )
+        cohort = [_cohort_voice(own, eigenchannels) for own in list(voices.values())[:_LARGEST_COHORT]]
+        return Dop(Parameters(ubm, directions, np.array(cohort)).arrays())
 
 
 def _runs(own: Sequence[Utterance], noises: Sequence[Samples], rng: np.random.Generator) -> Iterator[_Run]:
@@ -87,41 +80,48 @@ def _runs(own: Sequence[Utterance], noises: Sequence[Samples], rng: np.random.Ge
         yield _Run(speech.speaker, speed, copies[0][1], [frames for frames, _ in copies])
 
 
-def _fit_mixtures(runs: Sequence[_Run]) -> Mixtures:
+def _fit_ubm(runs: Sequence[_Run]) -> Ubm:
     stride = 1 + sum(len(run.states) * len(run.copies) for run in runs) // (STATES * _MOST_FRAMES_PER_STATE)
     pieces = [(c[i % stride :: stride], r.states[i % stride :: stride]) for r in runs for i, c in enumerate(r.copies)]
     frames, states = (np.concatenate(column) for column in zip(*pieces, strict=True))
     floor = np.diag(1e-3 * frames.var(axis=0))
     fitted = [_fit_state(frames[states == state], floor) for state in range(STATES)]
     log_weights, means, precisions, whitening = (np.array(column) for column in zip(*fitted, strict=True))
-    return Mixtures(log_weights, means, precisions, whitening.reshape(-1, WIDTH, WIDTH))
+    return Ubm(log_weights, means, precisions, whitening.reshape(-1, WIDTH, WIDTH))
 
 
-def _fit_state(frames: Frames, floor: Floats) -> tuple[Floats, ...]:
+def _fit_state(frames: Frames, floor: Array32) -> tuple[Array32, ...]:
+    """One state's part of each of `Ubm`'s arrays. EM with diagonal covariances starts from a split along the main axis.
+
+    W_g is then the inverse Cholesky factor of 0.7 of the Gaussian's full covariance plus 0.3 of its state's.
+    """
     centre, pooled = frames.mean(axis=0), np.cov(frames.T) + floor
     spread = np.sqrt(np.diag(pooled)).astype(np.float32)
     scaled = (frames - centre) / spread
     squares = np.square(scaled)
     main_axis = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
     ranks = np.argsort(np.argsort(scaled @ main_axis))
-    shares = np.eye(_GAUSSIANS_PER_STATE, dtype=np.float32)[:, ranks * _GAUSSIANS_PER_STATE // len(ranks)]
+    posteriors = np.eye(_GAUSSIANS_PER_STATE, dtype=np.float32)[:, ranks * _GAUSSIANS_PER_STATE // len(ranks)]
     for _ in range(_EM_ROUNDS):
-        counts = shares.sum(axis=1, keepdims=True) + 1
-        means = shares @ scaled / counts
-        precisions = 1 / np.maximum(shares @ squares / counts - means**2, 0.05)
+        counts = posteriors.sum(axis=1, keepdims=True) + 1
+        means = posteriors @ scaled / counts
+        precisions = 1 / np.maximum(posteriors @ squares / counts - means**2, 0.05)
         log_weights = np.log(counts[:, 0] / len(frames)) + np.log(precisions).sum(axis=1) / 2
         logs = (means * precisions) @ scaled.T - precisions @ squares.T / 2
         logs += (log_weights - (means**2 * precisions).sum(axis=1) / 2)[:, None]
-        shares = np.exp(np.maximum(logs - logs.max(axis=0), -30))
-        shares /= shares.sum(axis=0)
+        posteriors = np.exp(np.maximum(logs - logs.max(axis=0), -30))
+        posteriors /= posteriors.sum(axis=0)
     means = centre + means * spread
-    own = np.array([((frames - m).T * s) @ (frames - m) / s.sum() for m, s in zip(means, shares, strict=True)])
+    own = np.array([((frames - m).T * s) @ (frames - m) / s.sum() for m, s in zip(means, posteriors, strict=True)])
     whitening = np.tril(np.linalg.inv(np.linalg.cholesky((1 - _SHRINKAGE) * own + _SHRINKAGE * pooled)))
     return tuple(np.asarray(each, np.float32) for each in (log_weights, means, precisions / spread**2, whitening))
 
 
-def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Floats:
-    """The main ways in which the same words differ from line to line."""
+def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Array32:
+    """The principal components of the offsets' variation from line to line within a run: (C, G, D).
+
+    Each has the length of 3 standard deviations, since MAP offsets understate the channel's effect.
+    """
     offsets = [np.array([copy.offsets().ravel() for copy in copies]) for copies in heard]
     changes = np.concatenate([each - each.mean(axis=0) for each in offsets])
     count = min(_EIGENCHANNELS, len(changes) - 1)
@@ -130,6 +130,7 @@ def _fit_eigenchannels(heard: Sequence[Sequence[Statistics]]) -> Floats:
     return np.asarray(directions.reshape(count, -1, WIDTH))
 
 
-def _cohort_voice(own: Sequence[Sequence[Statistics]], lines: Lines) -> NDArray[np.int8]:
-    mean = Statistics.mean([lines.remove(copy) for copies in own for copy in copies])
+def _cohort_voice(own: Sequence[Sequence[Statistics]], eigenchannels: Eigenchannels) -> NDArray[np.int8]:
+    """As if enrolled from all their runs."""
+    mean = Statistics.mean([eigenchannels.compensate(copy) for copies in own for copy in copies])
     return quantised(mean.scaled(len(own)).offsets())

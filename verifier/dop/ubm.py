@@ -1,98 +1,99 @@
-"""The impostors' model: a small Gaussian mixture in each HMM state."""
+"""The universal background model (UBM) of impostors, and a recording's Baum-Welch statistics under it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from verifier.derived import Arrays
+from verifier.dop.features import Array32
 from verifier.features import Frames
 from verifier.hmm import Indices
 
-Floats = NDArray[np.float32]
-RELEVANCE = 6  # frames of a caller's speech that weigh as much as the impostors' mean
+RELEVANCE = 6  # r, the relevance factor of MAP adaptation: this many frames weigh as much as the UBM's mean
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    counts: Floats  # (Gaussians,): frames
-    sums: Floats  # (Gaussians, features): of those frames' whitened distances from the impostors' mean
+    """Zeroth- and first-order statistics, centred on the UBM and whitened. A Gaussian that met no frame has zeros."""
 
-    @classmethod
-    def read(cls, arrays: Arrays, prefix: str = "") -> Self:
-        return cls(*(np.asarray(arrays[prefix + name], np.float32) for name in ("counts", "sums")))
+    counts: Array32  # (G,): N_g = Σ_t p_tg
+    sums: Array32  # (G, D): F_g = Σ_t p_tg W_g (x_t − μ_g)
 
-    @classmethod
-    def mean(cls, copies: Sequence["Statistics"]) -> Self:
-        return cls(np.mean([each.counts for each in copies], axis=0), np.mean([each.sums for each in copies], axis=0))
+    @staticmethod
+    def mean(copies: Sequence["Statistics"]) -> "Statistics":
+        counts, sums = [each.counts for each in copies], [each.sums for each in copies]
+        return Statistics(np.mean(counts, axis=0), np.mean(sums, axis=0))
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(self.counts + other.counts, self.sums + other.sums)
 
-    def scaled(self, weights: Floats | float) -> "Statistics":
+    def scaled(self, weights: Array32 | float) -> "Statistics":
         """By one weight, or by one for each Gaussian."""
         return Statistics(self.counts * weights, (self.sums.T * weights).T)
 
-    def offsets(self) -> Floats:
-        """The steps from the impostors' means to the speaker's, by maximum a posteriori adaptation."""
+    def offsets(self) -> Array32:
+        """The speaker's MAP-adapted means less the UBM's, whitened: m_g = F_g / (N_g + r), (G, D)."""
         return self.sums / (self.counts + RELEVANCE)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
-class Mixtures:
-    log_weights: Floats  # (states, Gaussians in each), with each one's normalising constant
-    means: Floats  # (states, Gaussians in each, features)
-    precisions: Floats  # the same shape; diagonal, since they only share out a state's frames
-    whitening: Floats  # (Gaussians, features, features); lower triangular, so Δ holds only what cepstra do not
+class Ubm:
+    """K Gaussians in each HMM state. Gaussian k of state q is number g = q K + k."""
 
-    def shares(self, frames: Frames, states: Indices) -> Floats:
-        """How much of each frame belongs to each Gaussian of its state: (frames, Gaussians in each)."""
-        return np.asarray(_shares(frames, states, self.log_weights, self.means, self.precisions))
+    log_weights: Array32  # (states, K): ln of the mixture weight, with the Gaussian's normalising constant
+    means: Array32  # (states, K, D): μ
+    precisions: Array32  # (states, K, D): λ, diagonal, since they only share out a state's frames
+    whitening: Array32  # (G, D, D): W, with WᵀW = Σ⁻¹; lower triangular, so Δ holds only what the cepstra do not
+
+    def posteriors(self, frames: Frames, states: Indices) -> Array32:
+        """p_tk ∝ exp(log_weight_k − ½ Σ_d λ_kd (x_td − μ_kd)²), among the Gaussians of frame t's state: (T, K)."""
+        return np.asarray(_posteriors(frames, states, self.log_weights, self.means, self.precisions))
 
     def statistics(self, frames: Frames, states: Indices) -> Statistics:
-        return Statistics(*_accumulate(frames, states, self.shares(frames, states), self.means, self.whitening))
+        """Of frames, (T, D), whose states the recogniser has fixed, (T,)."""
+        return Statistics(*_accumulate(frames, states, self.posteriors(frames, states), self.means, self.whitening))
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _shares(frames: Frames, states: Indices, log_weights: Floats, means: Floats, precisions: Floats) -> Floats:
-    shares = np.empty((len(frames), means.shape[1]), np.float32)
+def _posteriors(frames: Frames, states: Indices, log_weights: Array32, means: Array32, precisions: Array32) -> Array32:
+    posteriors = np.empty((len(frames), means.shape[1]), np.float32)
     for t, state in enumerate(states):
         best = np.float32(-1e30)
-        for g in range(means.shape[1]):
+        for k in range(means.shape[1]):
             distance = np.float32(0)
             for d in range(frames.shape[1]):
-                distance += (frames[t, d] - means[state, g, d]) ** 2 * precisions[state, g, d]
-            shares[t, g] = log_weights[state, g] - distance / 2
-            best = max(best, shares[t, g])
+                distance += (frames[t, d] - means[state, k, d]) ** 2 * precisions[state, k, d]
+            posteriors[t, k] = log_weights[state, k] - distance / 2
+            best = max(best, posteriors[t, k])
         total = 0.0
-        for g in range(means.shape[1]):
-            shares[t, g] = np.exp(shares[t, g] - best)
-            total += shares[t, g]
-        for g in range(means.shape[1]):
-            shares[t, g] /= total
-    return shares
+        for k in range(means.shape[1]):
+            posteriors[t, k] = np.exp(posteriors[t, k] - best)
+            total += posteriors[t, k]
+        for k in range(means.shape[1]):
+            posteriors[t, k] /= total
+    return posteriors
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _accumulate(
-    frames: Frames, states: Indices, shares: Floats, means: Floats, whitening: Floats
-) -> tuple[Floats, Floats]:
-    state_count, each, width = means.shape
-    counts, sums = np.zeros(state_count * each, np.float32), np.zeros((state_count * each, width), np.float32)
+    frames: Frames, states: Indices, posteriors: Array32, means: Array32, whitening: Array32
+) -> tuple[Array32, Array32]:
+    """Whitening is linear, so it is applied once to each sum, and not to each frame."""
+    gaussians, per_state, width = len(whitening), means.shape[1], means.shape[2]
+    counts, sums = np.zeros(gaussians, np.float32), np.zeros((gaussians, width), np.float32)
     for t, state in enumerate(states):
-        for g in range(each):
-            counts[state * each + g] += shares[t, g]
+        for k in range(per_state):
+            g = state * per_state + k
+            counts[g] += posteriors[t, k]
             for d in range(width):
-                sums[state * each + g, d] += shares[t, g] * (frames[t, d] - means[state, g, d])
-    whitened = np.zeros((len(counts), width), np.float32)
-    for g in range(len(counts)):
+                sums[g, d] += posteriors[t, k] * (frames[t, d] - means[state, k, d])
+    whitened = np.zeros((gaussians, width), np.float32)
+    for g in range(gaussians):
         if counts[g] > 0:
             for d in range(width):
                 total = np.float32(0)
-                for k in range(width):
-                    total += whitening[g, d, k] * sums[g, k]
+                for e in range(width):
+                    total += whitening[g, d, e] * sums[g, e]
                 whitened[g, d] = total
     return counts, whitened

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from verifier.answer import DIGITS
+from verifier.answer import DIGITS, Quality
 from verifier.audio import Samples
 from verifier.derived import Arrays
 from verifier.errors import InputError
@@ -25,10 +25,6 @@ _COMMON_STRENGTH, _SPEAKER_STRENGTH = 0.5, 1.0  # c in equation 4.4, as in table
 _TAKES_IN_ENROLMENT, _MOST_ADAPTED_TAKES = 5, 2
 
 
-def load(arrays: Arrays) -> "Hasas":
-    return Hasas(arrays)
-
-
 def train_client(impostor: WordModels, speech: Speech) -> WordModels:
     return impostor.trained(speech, _ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
 
@@ -44,7 +40,9 @@ class Hasas:
         )
         self._scorer = Scorer(self.settings, self._impostor, independent)
 
-    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
+    def observe(
+        self, samples: Samples, states: Indices, power: Frames | None = None, quality: Quality | None = None
+    ) -> Arrays:
         return {**word_features(samples, states), "word_frames": np.flatnonzero(states >= 0)}
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:

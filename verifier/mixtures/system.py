@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from verifier.answer import FRAME_STEP
+from verifier.answer import FRAME_STEP, Quality
 from verifier.audio import Samples, Seconds
 from verifier.copies import line_copies
 from verifier.derived import Arrays
@@ -27,10 +27,6 @@ _FRAMES_TO_JUDGE, _FEWEST_SOUNDS = 140, 8
 _TINY = 1e-6
 
 
-def load(arrays: Arrays) -> "Mixtures":
-    return Mixtures(arrays)
-
-
 def size_for(frames: int) -> int:
     return max(size for size, least in SIZES.items() if frames * FRAME_STEP >= least)
 
@@ -46,7 +42,9 @@ class Mixtures:
         }
         self._length = self.worlds[min(self.worlds)].length
 
-    def observe(self, samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
+    def observe(
+        self, samples: Samples, states: Indices, power: Frames | None = None, quality: Quality | None = None
+    ) -> Arrays:
         return speech_frames(samples, states, power)
 
     def enrol(self, takes: Sequence[tuple[Samples, Indices]]) -> Arrays:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from verifier.calibration import LOOKS, Calibration, terms
+from verifier.calibration import LOOKS, Calibration, Floor, terms
 from verifier.errors import InputError
 from verifier.training.rehearsal import Trials
 
@@ -15,21 +15,24 @@ Scores = NDArray[np.float64]
 _TAIL_RATES = np.geomspace(0.1, 0.003, 12)
 
 
-def fit_calibration(trials: Sequence[Trials]) -> Calibration:
-    person = {name: min(names) for names in same_voices(trials) for name in names}
-    distinct = [
-        each
-        for each in trials
-        if each.account == each.speaker or person.get(each.account, each.account) != person.get(each.speaker)
-    ]
-    weights, impostor = _fit_weights(distinct)
+def fit_calibration(trials: Sequence[Trials], floor: Floor) -> Calibration:
+    weights, impostor = _fit_weights(distinct(trials, same_voices(trials)))
     ratios = terms(impostor, LOOKS) @ weights
     tails = np.zeros((len(LOOKS), len(LOOKS), 2))
     for first in range(len(LOOKS)):
         best = np.maximum.accumulate(ratios[:, first:], axis=1)
         deviations, means = np.polyfit(-special.ndtri(_TAIL_RATES), np.quantile(best, 1 - _TAIL_RATES, axis=0), 1)
         tails[first, first:] = np.stack([means, deviations], axis=1)
-    return Calibration(weights, tails)
+    return Calibration(weights, tails, floor)
+
+
+def distinct(trials: Sequence[Trials], people: Sequence[frozenset[str]]) -> list[Trials]:
+    """Without the impostor trials between names that `same_voices` takes for one person."""
+    return [
+        each
+        for each in trials
+        if each.account == each.speaker or not any({each.account, each.speaker} <= names for names in people)
+    ]
 
 
 def same_voices(trials: Sequence[Trials]) -> list[frozenset[str]]:
@@ -58,13 +61,16 @@ def _fit_weights(trials: Sequence[Trials]) -> tuple[Scores, Scores]:
     return fit_logistic(terms(genuine, LOOKS).reshape(-1, 4), terms(impostor, LOOKS).reshape(-1, 4)), impostor
 
 
-def closer_impostors(trials: Sequence[Trials]) -> list[Trials]:
-    """The half of the impostors most like each account. A real one picks a victim of their own sex, at the least."""
+def closer_impostors(trials: Sequence[Trials], weights: Scores | float = 1) -> list[Trials]:
+    """The half of the impostors most like each account. A real one picks a victim of their own sex, at the least.
+
+    They are ranked by the mean of their scores, whose columns have these `weights`.
+    """
     by_account = defaultdict(list)
     for each in trials:
         if each.account != each.speaker:
             by_account[each.account].append(each)
-    ranked = (sorted(own, key=lambda each: float(each.scores.mean())) for own in by_account.values())
+    ranked = (sorted(own, key=lambda each: float((each.scores * weights).mean())) for own in by_account.values())
     return [each for own in ranked for each in own[len(own) // 2 :]]
 
 

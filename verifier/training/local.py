@@ -102,18 +102,18 @@ def _trials(
     others = {each: {name: each.others(own) for name, own in voiceprints.items()} for each in cohorts}
     for speaker in progress(callers, "trials"):
         calls = callers[speaker].calls
-        words = [[system.observe(*call.speech.word_take(i)) for i in range(_LOOKS[-1])] for call in calls]
+        words = [call.observed(system, _LOOKS[-1]) for call in calls]
         attempts = [system.measure(said[:count]) for said in words for count in _LOOKS]
-        leads = {each: np.array([each.leads(attempt) for attempt in attempts]) for each in cohorts}
+        local = {each: each.scores(attempts) for each in cohorts}
         other_line = np.array([call.other_line for call in calls])
         for account, raw in zip(voiceprints, system.scores(list(voiceprints.values()), attempts), strict=True):
             is_same_person = (~others[cohort][account] & ~others[cohort][speaker]).any()
             if is_same_person and account != speaker:
                 continue
-            handicaps = {c: c.handicap(leads[c], others[c][account] & others[c][speaker]) for c in cohorts}
+            normalisers = {c: c.normalisers(local[c], others[c][account] & others[c][speaker]) for c in cohorts}
             before, after = (
                 calibration.ratio(np.reshape(scores, (len(calls), -1)), _LOOKS).max(axis=1, keepdims=True)
-                for scores in (raw - handicaps[former] if former else raw, raw - handicaps[cohort])
+                for scores in (raw - normalisers[former] if former else raw, raw - normalisers[cohort])
             )
             yield Trials(account, speaker, other_line, before), Trials(account, speaker, other_line, after)
 

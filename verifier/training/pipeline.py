@@ -1,7 +1,7 @@
 """From tables of recordings to a model's folder."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,17 +9,27 @@ import numpy as np
 
 from verifier.answer import DIGITS
 from verifier.audio import Samples
-from verifier.calibration import LOOKS, Calibration
+from verifier.calibration import LOOKS, Calibration, WatchlistCalibration
+from verifier.dop.system import Dop
 from verifier.embedding import Extractor, find_network
 from verifier.errors import InputError
-from verifier.model import holds_recogniser, read_recogniser, write_recogniser, write_system
+from verifier.model import (
+    SHIPPED_MODEL,
+    holds_recogniser,
+    read_recogniser,
+    read_thresholds,
+    write_recogniser,
+    write_system,
+)
 from verifier.recogniser import BuiltInRecogniser
 from verifier.system import DEFAULT_SYSTEM, system_loader, system_trainer
-from verifier.training.calibrate import fit_calibration
+from verifier.training import watchlist
+from verifier.training.calibrate import distinct, fit_calibration, same_voices
 from verifier.training.corpus import Alias, Utterance, read_corpus, source_of
 from verifier.training.fusion import FusionTrainer
+from verifier.training.progress import progress
 from verifier.training.recogniser import realign, train_recogniser
-from verifier.training.rehearsal import Trials, cross_validate, rehearse, split_speakers
+from verifier.training.rehearsal import Trials, rehearse, score_callers, split_speakers
 from verifier.training.speakers import WORDS_TO_BE_A_CALLER, callers, digit_speech, held_out, word_count
 from verifier.vocabulary import Vocabulary
 
@@ -47,6 +57,7 @@ class Trained:
     utterances: list[Utterance]
     calibration: Calibration
     trials: list[Trials]  # of callers that the system had not heard, at each of LOOKS
+    watchlist: WatchlistCalibration | None  # if it was fitted, and not carried from the shipped model
 
 
 def train(recipe: Recipe, folder: Path) -> Trained:
@@ -71,11 +82,22 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     if embedding is not None:
         trainer = FusionTrainer(trainer, embedding, rehearsed, recipe.seed)
     groups = [group for _ in range(_REPEATS) for group in split_speakers(names, _FOLDS, rng)]
-    trials = list(cross_validate(trainer, rehearsed, groups, LOOKS))
-    calibration, system = fit_calibration(trials), trainer.fit(frozenset())
+    fits_watchlist = recipe.system == "dop" and _largest_source(names) >= watchlist.FEWEST_CALLERS
+    marked = watchlist.marked_calls(rehearsed, recogniser, recipe.noises, rng) if fits_watchlist else {}
+    trials: list[Trials] = []
+    call_pairs: list[Trials] = []
+    for group in progress(groups, "folds"):
+        system, unheard = trainer.fit(group), {name: rehearsed[name] for name in sorted(group)}
+        trials += score_callers(system, unheard, LOOKS)
+        if fits_watchlist:
+            call_pairs += watchlist.compare_calls(Dop(system.arrays), unheard, marked)  # without any embedding
+    floor, carried = read_thresholds(SHIPPED_MODEL, recipe.system)
+    calibration = fit_calibration(trials, floor)
+    fitted = watchlist.fit_watchlist(distinct(call_pairs, same_voices(trials))) if fits_watchlist else None
+    system = trainer.fit(frozenset())
     write_recogniser(folder, recogniser)
-    write_system(folder, recipe.system, system, calibration)
-    return Trained(recogniser, utterances, calibration, trials)
+    write_system(folder, recipe.system, system, calibration, fitted or carried)
+    return Trained(recogniser, utterances, calibration, trials, fitted)
 
 
 def _new_recogniser(utterances: Sequence[Utterance], vocabulary: Vocabulary, recipe: Recipe) -> BuiltInRecogniser:
@@ -85,8 +107,12 @@ def _new_recogniser(utterances: Sequence[Utterance], vocabulary: Vocabulary, rec
     return train_recogniser(lessons, vocabulary, recipe.noises, steps, recipe.seed)
 
 
+def _largest_source(speakers: Iterable[str]) -> int:
+    return max(Counter(map(source_of, speakers)).values(), default=0)
+
+
 def _check_amount(utterances: Sequence[Utterance], needs_recogniser: bool, aliases: Sequence[Alias]) -> None:
-    most = max(Counter(map(source_of, callers(utterances))).values(), default=0)
+    most = _largest_source(callers(utterances))
     if most < _FEWEST_CALLERS:
         raise InputError(
             f"too little speech: calibration needs {_FEWEST_CALLERS} speakers from one source who each say "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from verifier.audio import Samples
 from verifier.channel import LineKind
 from verifier.decision import MOST_DIGITS
+from verifier.derived import Arrays
 from verifier.recogniser import BuiltInRecogniser
 from verifier.system import System, Trainer
 from verifier.training.corpus import Utterance, join, source_of
@@ -24,6 +25,10 @@ _SAME_LINE_EVERY = 4
 class Call:
     speech: Utterance
     other_line: bool
+
+    def observed(self, system: System, digits: int) -> list[Arrays]:
+        """Its first words, each as one answer."""
+        return [system.observe(*self.speech.word_take(index)) for index in range(digits)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +60,25 @@ def rehearse(
     for name in progress(sorted(speech), "calls"):
         words = single_words(speech[name])
         split = min(_ENROLMENT_WORDS, len(words) - digits)
-        callers[name] = Caller(join(words[:split]), [])
-        for number in range(calls):
-            said = join([words[split + i] for i in rng.permutation(len(words) - split)[:digits]])
-            other_line = number % _SAME_LINE_EVERY != 0
-            if other_line:
-                said = said.carried(OTHER_LINE.draw(rng, noises), rng)
-            aligned = said.aligned(recogniser.state_scores(said.samples), recogniser.vocabulary)
-            callers[name].calls.append(Call(aligned, other_line))
+        made = draw_calls(words[split:], recogniser, noises, rng, calls, digits)
+        callers[name] = Caller(join(words[:split]), list(made))
     return callers
+
+
+def draw_calls(
+    words: Sequence[Utterance],
+    recogniser: BuiltInRecogniser,
+    noises: Sequence[Samples],
+    rng: np.random.Generator,
+    calls: int,
+    digits: int,
+) -> Iterator[Call]:
+    for number in range(calls):
+        said = join([words[i] for i in rng.permutation(len(words))[:digits]])
+        other_line = number % _SAME_LINE_EVERY != 0
+        if other_line:
+            said = said.carried(OTHER_LINE.draw(rng, noises), rng)
+        yield Call(said.aligned(recogniser.state_scores(said.samples), recogniser.vocabulary), other_line)
 
 
 def split_speakers(names: Sequence[str], folds: int, rng: np.random.Generator) -> list[frozenset[str]]:
@@ -85,7 +100,7 @@ def score_callers(system: System, callers: Mapping[str, Caller], looks: Sequence
     for speaker, caller in callers.items():
         attempts = []
         for call in caller.calls:
-            words = [system.observe(*call.speech.word_take(i)) for i in range(max(looks))]
+            words = call.observed(system, max(looks))
             attempts += [system.measure(words[:count]) for count in looks]
         other_line = np.array([call.other_line for call in caller.calls])
         accounts = [account for account in voiceprints if source_of(account) == source_of(speaker)]

@@ -1,0 +1,1 @@
+"""Commands that only the project's own figures and fitted numbers need. They are not in the wheel."""
