@@ -1,19 +1,24 @@
 """Simulated callers in real time, against the real server. A PBX, real or not, carries each call."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from ivr.events import JobDone, JobFailed
 from ivr.job_process import JobProcess
 from ivr.job_server import run_jobs
 from ivr.jobs.pool import JobPool
 from ivr.jobs.runner import JobRunner
 from ivr.link import Child, Link
 from ivr.network import AmiSettings, ServerSettings
+from ivr.session.jobs import Job
 from ivr.telephony.server import Observer, Server
 from sim.caller import Caller
+from sim.fast_loop import FastLoop
 from sim.forking import fork_child
 from sim.transport import Stage, Traffic
 from verifier.audio import Seconds
@@ -31,6 +36,13 @@ class DialplanResult:
     account: str
 
 
+class _StagedPool(JobPool):
+    """On a `FastLoop` no session stops waiting for a job, so however long one takes, it is not too late to save."""
+
+    def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[JobDone | JobFailed]:
+        return super().start(job, math.inf if isinstance(asyncio.get_running_loop(), FastLoop) else asked_at)
+
+
 @asynccontextmanager
 async def staged_server(
     stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
@@ -38,7 +50,7 @@ async def staged_server(
     """With `fork`, jobs run in a second process, as they do for `dopline serve`."""
     runner = JobRunner(stage.verifier, stage.store, stage.settings, stage.prompts)
     async with (
-        JobProcess(partial(_fork, runner)) if fork else nullcontext(JobPool(runner)) as jobs,
+        JobProcess(partial(_fork, runner)) if fork else nullcontext(_StagedPool(runner)) as jobs,
         Server(listen, [ami], jobs.start, stage.settings, stage.prompts, observer) as server,
     ):
         yield server

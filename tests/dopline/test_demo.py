@@ -64,5 +64,6 @@ def test_the_demos_clock_stands_still_while_a_job_runs(tmp_path, monkeypatch):
 
     monkeypatch.setattr("sim.audiosocket.FastLoop", lambda speed: loops.append(FastLoop(speed)) or loops[-1])
     monkeypatch.setattr(JobRunner, "run", slowly)
+    monkeypatch.setattr("ivr.session.jobs.LONGEST_JOB", 0)  # by the real clock, every job is now too late
     assert main(["demo", "-o", str(tmp_path)]) == 0
     assert set(jobs_seconds) == {0}
