@@ -14,6 +14,8 @@ Played = Sequence[tuple[Seconds, bytes]]  # prompts as PCM, timed from the first
 
 
 class Playout:
+    """The prompt that is being played, frame by frame."""
+
     def __init__(self) -> None:
         self._pcm = b""
         self._position = 0

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import webrtcvad
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,6 +80,27 @@ def test_a_word_is_found_in_steady_noise(seed):
     start, end = find_speech(noise[24000:] + np.pad(WORD, (8000, 16000 - len(WORD))), endpointer=endpointer)
     assert 0.5 < start < 1.05
     assert 1.5 < end < 2.2
+
+
+def plain_speech(samples):
+    """Where speech starts and ends, if webrtcvad hears every frame and the noise floor is found anew for each."""
+    frames, vad = samples.reshape(-1, 160), webrtcvad.Vad(1)
+    powers = np.square(frames[:, 2:] - frames[:, :-2]).sum(axis=1)
+    floors = np.array([np.quantile(powers[max(0, t - 149) : t + 1], 0.25) for t in range(len(frames))])
+    is_speech = np.array([vad.is_speech(to_pcm(frame), SAMPLE_RATE) for frame in frames]) & (powers > 5 * floors)
+    onsets = np.flatnonzero(np.convolve(is_speech, np.ones(3), "valid") == 3)
+    return onsets[0] * 0.02, (onsets[-1] + 3) * 0.02
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_skipping_quiet_frames_and_those_between_turns_cuts_a_word_as_hearing_them_all_would(seed):
+    samples = 0.001 * 3 ** (seed % 3) * synthetic_noise(np.random.default_rng(seed), 9)
+    samples[7 * SAMPLE_RATE :][: len(WORD)] += WORD
+    endpointer = Endpointer()
+    for piece in np.array_split(samples[: 6 * SAMPLE_RATE], 37):
+        endpointer.feed(to_pcm(piece), 0)
+    start, end = find_speech(samples[6 * SAMPLE_RATE :], endpointer=endpointer)
+    assert (6 + start + MARGIN, 6 + end - MARGIN) == pytest.approx(plain_speech(samples), abs=0.07)
 
 
 def test_an_endless_stream_takes_bounded_memory():
