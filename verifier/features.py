@@ -12,6 +12,7 @@ from verifier.answer import FRAME_STEP
 from verifier.audio import SAMPLE_RATE, Samples
 
 Frames = NDArray[np.float32]
+Spectra = NDArray[np.complex64]
 
 # About the rounding noise of 16-bit audio, so that digital silence looks like a very quiet line.
 POWER_FLOOR = 1e-8
@@ -19,7 +20,7 @@ POWER_FLOOR = 1e-8
 
 @dataclass(frozen=True)
 class Framing:
-    """Sizes are in samples. Frame t is centred on the t-th hop, so framings with one hop line up."""
+    """Frame sizes, in samples. Frame t is centred on the t-th hop, so framings with one hop line up."""
 
     window: int = 200
     hop: int = round(FRAME_STEP * SAMPLE_RATE)
@@ -29,38 +30,47 @@ class Framing:
     def power(self, samples: Samples, wanted: NDArray[np.intp] | None = None) -> Frames:
         """Power spectra of the `wanted` frames, out of len(samples) // hop: (frames, fft_size // 2 + 1)."""
         starts = self.hop * (np.arange(len(samples) // self.hop) if wanted is None else wanted)
-        frames = _windowed(
-            plain(samples), starts, _hamming(self.window), self.hop, self.fft_size, np.float32(self.pre_emphasis)
-        )
-        return np.asarray(_squared(fft.rfft(frames, overwrite_x=True)))
+        starts -= (self.window - self.hop) // 2
+        emphasised = _emphasised(plain(samples), np.float32(self.pre_emphasis))
+        return np.asarray(_squared(fft.rfft(_windowed(emphasised, starts, _hamming(self.window), self.fft_size))))
 
 
 FRAMING = Framing()
 
 
+def short_time_spectra(samples: Samples, starts: range, taper: Samples) -> Spectra:
+    """The transform of the tapered frame at each start, with silence outside `samples`: (frames, bins)."""
+    frames = _windowed(plain(samples), np.arange(starts.start, starts.stop, starts.step), taper, len(taper))
+    return np.asarray(fft.rfft(frames))
+
+
 def plain(samples: Samples) -> Samples:
-    """In the one form that the loops are compiled for, so that no caller waits while they compile for another."""
-    return np.require(samples, np.float32, ("C", "W"))
+    """The array in the one form that the loops are compiled for, so that no caller waits for them to compile anew."""
+    array = np.ascontiguousarray(samples, np.float32)
+    return array if array.flags.writeable else array.copy()
 
 
 @numba.njit(cache=True, nogil=True)
-def _windowed(
-    samples: Samples, starts: NDArray[np.intp], taper: Frames, hop: int, width: int, pre_emphasis: np.float32
-) -> Frames:
-    padded = np.zeros(len(samples) + len(taper), np.float32)
-    emphasised = padded[(len(taper) - hop) // 2 + 1 :]
+def _emphasised(samples: Samples, pre_emphasis: np.float32) -> Samples:
+    emphasised = np.zeros_like(samples)
     for n in range(len(samples) - 1):
-        emphasised[n] = samples[n + 1] - pre_emphasis * samples[n]
+        emphasised[n + 1] = samples[n + 1] - pre_emphasis * samples[n]
+    return emphasised
+
+
+@numba.njit(cache=True, nogil=True)
+def _windowed(samples: Samples, starts: NDArray[np.intp], taper: Samples, width: int) -> Frames:
     frames = np.zeros((len(starts), width), np.float32)
     for t, start in enumerate(starts):
-        window = padded[start : start + len(taper)]
-        for n in range(len(window)):
-            frames[t, n] = window[n] * taper[n]
+        part = samples[max(0, start) : max(0, start + len(taper))]
+        frame, weights = frames[t, max(0, -start) :], taper[max(0, -start) :]
+        for n in range(len(part)):
+            frame[n] = part[n] * weights[n]
     return frames
 
 
 @numba.njit(cache=True, nogil=True)
-def _squared(spectra: NDArray[np.complex64]) -> Frames:
+def _squared(spectra: Spectra) -> Frames:
     power: Frames = np.empty(spectra.shape, np.float32)
     for t in range(len(power)):
         for k in range(power.shape[1]):
@@ -150,10 +160,10 @@ def deltas(frames: Frames) -> Frames:
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _deltas(frames: Frames) -> Frames:
-    slopes, last = np.zeros(frames.shape, np.float32), len(frames) - 1
+    slopes = np.zeros(frames.shape, np.float32)
     for t in range(len(frames)):
         for step in (1, 2):
-            before, after = frames[max(t - step, 0)], frames[min(t + step, last)]
+            before, after = frames[max(t - step, 0)], frames[min(t + step, len(frames) - 1)]
             for d in range(len(after)):
                 slopes[t, d] += np.float32(step / 10) * (after[d] - before[d])
     return slopes

@@ -3,13 +3,27 @@ import pytest
 from scipy import signal
 
 from verifier.dop.features import FIRST_DELTA, WIDTH, speech_features
-from verifier.features import FRAMING, deltas, linear_prediction, lpc_cepstra
+from verifier.features import FRAMING, POWER_FLOOR, deltas, linear_prediction, lpc_cepstra, short_time_spectra
 
 
 def vowel(hertz, seconds=0.5):
     pulses = np.diff(np.floor(np.arange(round(8000 * seconds) + 1) * hertz / 8000))
     sound = signal.lfilter([1], np.poly([0.95 * np.exp(s * 1j * w) for w in (0.4, 1.2) for s in (1, -1)]).real, pulses)
     return (0.1 * sound / sound.std()).astype(np.float32)
+
+
+def test_short_time_spectra_take_silence_for_what_lies_outside():
+    samples, taper, starts = vowel(120, 0.02), np.hanning(200).astype(np.float32), range(-300, 300, 7)
+    frames = [np.pad(samples, 500)[500 + start :][:200] * taper for start in starts]
+    np.testing.assert_allclose(short_time_spectra(samples, starts, taper), np.fft.rfft(frames), atol=1e-4)
+
+
+def test_each_power_spectrum_is_of_the_emphasised_samples_around_its_hop():
+    samples = vowel(120, 0.105)
+    padded = np.pad(samples[1:] - 0.97 * samples[:-1], (61, 200))
+    frames = [padded[80 * t :][:200] * np.hamming(200) for t in range(10)]
+    expected = np.abs(np.fft.rfft(frames, 256)) ** 2 + POWER_FLOOR
+    np.testing.assert_allclose(FRAMING.power(samples), expected, rtol=1e-3, atol=1e-7)
 
 
 def test_lpc_cepstra_are_those_of_the_all_pole_filter():

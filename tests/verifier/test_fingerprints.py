@@ -3,20 +3,12 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from sim.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
-from verifier.fingerprints import (
-    REUSED,
-    WordSpectrogram,
-    best_agreement,
-    fingerprints,
-    local_mean,
-    reuse_score,
-    weight_planes,
-    word_spectrograms,
-)
+from verifier.fingerprints import REUSED, WordSpectrogram, fingerprints, reuse_score, word_spectrograms
 from verifier.tables import read_table
 
 
@@ -40,21 +32,54 @@ def test_a_copy_that_runs_a_little_fast_is_still_known(takes):
     assert reuse_score(faster, fingerprints(words(takes))) > 2 * REUSED
 
 
-@pytest.mark.parametrize("size", [(1, 3), (13, 1), (2, 3), (8, 3)])
-def test_local_means_are_scipy_s(size):
-    values = np.random.default_rng(0).normal(size=(13, 64)).astype(np.float32)
-    np.testing.assert_allclose(local_mean(values, *size), ndimage.uniform_filter(values, size), atol=1e-5)
+# A digit, and a piece of free speech: window, hop, bins, rows, row step, neighbouring frames and other speeds.
+GRIDS = {
+    "1": (4096, 320, np.arange(128, 768), 5, 3, 13, (0.9975, 1.0025)),
+    "?": (1024, 80, np.arange(32, 352), 10, 4, 17, ()),
+}
 
 
-def test_counting_bits_gives_the_weighted_correlation():
-    rng = np.random.default_rng(0)
-    weights, signs = rng.integers(-7, 8, (9, 64)), rng.choice([-1, 1], (4, 3, 64))
-    planes, squares = weight_planes((weights / 7).astype(np.float32), np.ones((9, 64), np.float32))
-    known = np.packbits(signs > 0, axis=2).view(np.uint64)[..., 0].T.copy()
-    agreement, sizes = best_agreement(np.packbits(planes, axis=2).view(np.uint64), squares, known, 2)
-    shifts = [np.pad(weights, ((2, 2), (0, 0)))[middle : middle + 5 : 2] for middle in range(9)]
-    assert agreement.tolist() == [(signs * shift).sum(axis=(1, 2)).max() for shift in shifts]
-    np.testing.assert_allclose(sizes, [np.linalg.norm(shift) for shift in shifts], rtol=1e-5)
+def plain_analysis(digit, samples):
+    """The power, the fine structure, and the cells whose signs are kept."""
+    window, hop, bins, rows, step, neighbours, _ = GRIDS[digit]
+    span = (rows - 1) * step + 1
+    padded = np.pad(samples, window // 2 + max(640, (span * hop - len(samples)) // 2))
+    power = np.abs(np.fft.rfft(sliding_window_view(padded, window)[::hop] * np.hanning(window))[:, bins]) ** 2
+    power += 1e-4 * power.mean()
+    ripple = np.log(power) - ndimage.uniform_filter(np.log(power), (1, 3))
+    cells = ripple - ndimage.uniform_filter(ripple, (neighbours, 1))
+    start = np.convolve(np.log(power.sum(axis=1) + power.sum(axis=1).mean() / 100), np.ones(span), "valid").argmax()
+    return power, cells, cells[start : start + span : step]
+
+
+def plain_likeness(digit, samples, known):
+    _, hop, bins, rows, step, _, speeds = GRIDS[digit]
+    power, cells, _ = plain_analysis(digit, samples)
+    power = ndimage.uniform_filter(power, (640 // hop, 3))
+    loudness = np.minimum(power / np.sqrt(power.mean(axis=0) * power.mean()), 1)
+    span = (rows - 1) * step + 1
+    weights = np.pad(np.rint(7 * cells.clip(-1, 1) * loudness), ((span // 2, span // 2), (0, 0)))
+    shifts = np.array([weights[t : t + span : step] for t in range(len(cells))])
+    sizes = np.linalg.norm(shifts, axis=(1, 2))
+
+    def at(speed):
+        moved = (np.rint(bins * speed).astype(int) - bins[0]).clip(0, len(bins) - 1)
+        agreement = np.einsum("srb,krb->ks", shifts[..., moved], np.where(known, 1, -1))
+        return (agreement / np.maximum(sizes, 0.8 * sizes.max())).max()
+
+    return max([at(1), *(at(speed) - 0.7 for speed in speeds)])
+
+
+@pytest.mark.parametrize("digit", GRIDS)
+def test_fingerprints_and_their_likeness_agree_with_plain_numpy(takes, digit):
+    recordings = [take.samples for take in takes[:3]] + [takes[3].samples[800:1500]]
+    known = [WordSpectrogram(digit, samples).fingerprint() for samples in recordings]
+    kept = np.array([plain_analysis(digit, samples)[2] for samples in recordings])
+    signs = np.unpackbits(np.frombuffer(b"".join(each[1:] for each in known), np.uint8)).reshape(kept.shape)
+    assert (signs == (kept > 0))[abs(kept) > 1e-3].all()
+    for samples in (takes[4].samples, recordings[0][333:], soxr.resample(recordings[1], 8020, 8000)):
+        likeness = WordSpectrogram(digit, samples).likeness(b"".join(known))
+        assert likeness == pytest.approx(plain_likeness(digit, samples, signs), abs=0.02)
 
 
 def test_a_fingerprint_keeps_nothing_of_the_spectral_envelope(takes):
