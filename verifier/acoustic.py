@@ -25,12 +25,13 @@ def network_input(power: Frames) -> Frames:
 def both_views(mels: Frames) -> Frames:
     """The energies as they are, and against each band's mean, which takes out the handset: (frames, bands, 2)."""
     views = np.empty((*mels.shape, 2), np.float32)
-    views[..., 0], views[..., 1] = mels, mels - np.full(len(mels), 1 / len(mels), np.float32) @ mels
+    views[..., 0] = mels
+    views[..., 1] = mels - np.full(len(mels), 1 / len(mels), np.float32) @ mels
     return views
 
 
 def open_network(onnx: bytes) -> onnxruntime.InferenceSession:
-    """On one thread: a server's cores are better spent on separate calls."""
+    """An ONNX network that runs on one thread: a server's cores are better spent on separate calls."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
@@ -50,6 +51,6 @@ class AcousticModel:
         self._session = open_network(onnx)
 
     def log_posteriors(self, power: Frames) -> Frames:
-        """(frames, states), from (frames, bins)."""
+        """Each HMM state's log posterior, (frames, states), from power spectra, (frames, bins)."""
         scores: Frames = self._session.run(None, {"mels": both_views(network_input(power))[None]})[0]
         return scores[0, : len(power)]

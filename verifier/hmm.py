@@ -58,13 +58,16 @@ def _viterbi(
     finals: Indices,
 ) -> tuple[float, Indices, Indices, Indices]:
     frames, nodes, units = len(scores), len(columns), len(entries)
-    best, arriving, entering = np.full(nodes, -np.inf), np.full(nodes, -np.inf), np.full(units, -np.inf)
+    best = np.full(nodes, -np.inf)  # the best score of a path that is now at each node
+    arriving = np.full(nodes, -np.inf)
+    entering = np.full(units, -np.inf)  # by junction
     leaving = np.full(units + 1, -np.inf)  # START is the last
     moved = np.zeros((frames, nodes), np.bool_)
     source = np.zeros((frames, units), np.int32)
     for t in range(frames):
         for unit in range(units):
-            leaving[unit], entering[unit] = best[firsts[unit + 1] - 1], -np.inf
+            leaving[unit] = best[firsts[unit + 1] - 1]
+        entering[:] = -np.inf
         leaving[START] = 0.0 if t == 0 else -np.inf
         for arc in range(len(arcs)):
             origin, junction = arcs[arc, 0], arcs[arc, 1]
@@ -85,8 +88,10 @@ def _viterbi(
         if best[firsts[final + 1] - 1] > score:
             score, unit = best[firsts[final + 1] - 1], final
     states = np.zeros(frames, np.int32)
-    visited, bounds = np.zeros(frames, np.int32), np.full(frames + 1, frames, np.int32)
-    node, visit = firsts[unit + 1] - 1, frames
+    visited = np.zeros(frames, np.int32)
+    bounds = np.full(frames + 1, frames, np.int32)
+    node = firsts[unit + 1] - 1
+    visit = frames
     for t in range(frames - 1 if score > -np.inf else -1, -1, -1):
         states[t] = columns[node]
         if moved[t, node] and node == firsts[unit]:

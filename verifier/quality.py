@@ -19,6 +19,7 @@ _SILENT_POWER = 1e-10
 
 
 def is_usable(samples: Samples) -> bool:
+    """Whether a recording is neither silent, nor badly clipped, nor out of all range."""
     size = np.abs(samples)
     if not _QUIETEST_PEAK < size.max() < _LOUDEST_PEAK:
         return False
@@ -26,7 +27,7 @@ def is_usable(samples: Samples) -> bool:
 
 
 def measure_quality(samples: Samples, is_speech: NDArray[np.bool_]) -> Quality:
-    """`is_speech` marks frames. Where it marks none, the whole recording is measured."""
+    """The level, signal-to-noise ratio and clipping of the frames that `is_speech` marks; of all, if none."""
     if not len(is_speech):
         return Quality(-100, 0, 0)
     frames = plain(samples)[: len(is_speech) * FRAMING.hop].reshape(len(is_speech), FRAMING.hop)
@@ -43,14 +44,18 @@ def _decibels(power: float) -> Decibels:
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _levels(frames: Frames, chosen: NDArray[np.bool_]) -> tuple[Frames, float, float]:
     """Each frame's power. Then, over the chosen frames, its mean and the share of samples that are clipped."""
-    powers, width = np.empty(len(frames), np.float32), frames.shape[1]
-    count, level, clipped = 0, 0.0, 0
+    width = frames.shape[1]
+    powers = np.empty(len(frames), np.float32)
+    level = 0.0
+    clipped = 0
     for t in range(len(frames)):
-        energy, over = np.float32(0), 0
+        energy = np.float32(0)
+        over = 0
         for n in range(width):
             energy += frames[t, n] ** 2
             over += abs(frames[t, n]) > np.float32(_CLIPPING_LEVEL)
         powers[t] = energy / width
         if chosen[t]:
-            count, level, clipped = count + 1, level + powers[t], clipped + over
-    return powers, level / count, clipped / (count * width)
+            level += powers[t]
+            clipped += over
+    return powers, level / chosen.sum(), clipped / (chosen.sum() * width)

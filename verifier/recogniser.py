@@ -33,6 +33,8 @@ _OTHER_PRIOR, _SILENCE_PRIOR = 2.0, 0.5
 
 
 class Hearing(Protocol):
+    """A recording that a recogniser has listened to, ready to be checked against any prompt."""
+
     @property
     def power(self) -> Frames | None:
         """Every frame's spectrum under FRAMING, if it is at hand, so that scoring need not compute it again."""
@@ -65,7 +67,7 @@ class BuiltInRecogniser:
         return vocabulary.sequence([vocabulary.words_for(d) for d in prompt], [vocabulary.silence, vocabulary.other])
 
     def state_scores(self, samples: Samples) -> Frames:
-        """(frames, states)"""
+        """Each HMM state's log likelihood, up to a constant for each frame: (frames, states)."""
         return self._scores(FRAMING.power(samples))
 
     def _scores(self, power: Frames) -> Frames:
@@ -126,13 +128,17 @@ class _Scored:
         return self._digit_states(forced)
 
     def _tolerance(self, prompted: tuple[Word, ...], heard: str) -> float:
-        """A long prompt gets more room for an unclear digit, little for a missing one, and none for an extra one."""
+        """How far the prompt may score below the best free reading, in nats.
+
+        A long prompt gets more room for an unclear digit, little for a missing one, and none for an extra one.
+        """
         if len(prompted) == 1:
             return min(_TOLERANCE, _TOLERANCE_PER_FRAME * (prompted[0].end - prompted[0].start) / FRAME_STEP)
         if len(heard) > len(prompted):
             return _TOLERANCE
         # A missing digit is forced onto silence, or onto a sliver of its neighbour. A mumbled one is other speech.
-        vocabulary, states = self.recogniser.vocabulary, self.free.states
+        vocabulary = self.recogniser.vocabulary
+        states = self.free.states
         support = (states != vocabulary.silence_state).astype(int) + (states == vocabulary.other_state)
         has_faint_word = any(support[word.frames].sum() < _SHORTEST_WORD for word in prompted)
         most = _FAINT_WORD_TOLERANCE if has_faint_word else _MOST_TOLERANCE
@@ -142,7 +148,8 @@ class _Scored:
         return np.where(path.states < self.recogniser.vocabulary.digit_states, path.states, np.int32(-1))
 
     def _words(self, grammar: Grammar, path: Alignment) -> tuple[Word, ...]:
-        digits, times = self.recogniser.vocabulary.digits, (path.bounds * FRAME_STEP).tolist()
+        digits = self.recogniser.vocabulary.digits
+        times = (path.bounds * FRAME_STEP).tolist()
         visits = zip((grammar.words[unit] for unit in path.units), times, times[1:], strict=False)
         return tuple(Word(digits[word], start, end) for word, start, end in visits if word < len(digits))
 

@@ -20,9 +20,10 @@ class Grammar:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Words 0 to 9 are the digits' usual names. `aliases` holds the digit of each further one, as 0 for "oh".
+    """A model's words, by number.
 
-    After those come two more words: any other speech, and silence. Each of them has a single state.
+    Words 0 to 9 are the digits' usual names. `aliases` holds the digit of each further one, as 0 for "oh". After those
+    come two more words: any other speech, and silence. Each of them has a single state.
     """
 
     aliases: str = ""
@@ -67,7 +68,7 @@ class Vocabulary:
         return [word for word, meaning in enumerate(self.digits) if meaning == digit]
 
     def loop(self) -> Grammar:
-        """Any words in any order."""
+        """The grammar of any words in any order."""
         words = range(self.silence + 1)
         return self._grammar(words, [(origin, word) for origin in (START, *words) for word in words], words)
 
