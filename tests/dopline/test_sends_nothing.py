@@ -15,7 +15,7 @@ from sim.served import served
 from sim.speakers import SYNTHETIC_WORDS, read_speakers
 from tests.neighbours import own_network
 from tests.serving import Impatient, brief_prompts, install
-from verifier.audio import write_audio
+from verifier.audio_files import write_audio
 
 _KEPT = ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR")  # not CI, under which some libraries keep quiet anyway
 
