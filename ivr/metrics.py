@@ -1,6 +1,6 @@
 """A machine's figures, for Prometheus."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -8,8 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ivr.fleet import Fleet
+from ivr.health import StoreWatch
 from ivr.tally import Tally
 from ivr.telephony.pbx import Health
+from ivr.upkeep import Upkeep
 
 _VERDICT_BUCKETS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5)
 
@@ -17,8 +19,11 @@ _VERDICT_BUCKETS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5)
 class Metrics(Collector):
     """Counters are kept here, so they outlive a worker."""
 
-    def __init__(self, fleet: Fleet, capacity: int, store_answers: Callable[[], bool]) -> None:
-        self._fleet, self._capacity, self._store_answers = fleet, capacity, store_answers
+    def __init__(self, fleet: Fleet, capacity: int, store_watch: StoreWatch, upkeep: Upkeep) -> None:
+        self._fleet = fleet
+        self._capacity = capacity
+        self._store_watch = store_watch
+        self._upkeep = upkeep
         self._registry = CollectorRegistry()
         self._registry.register(self)
         self._calls = self._counter("calls", "Calls that ended.", "purpose", "result", "reason")
@@ -53,7 +58,10 @@ class Metrics(Collector):
         yield GaugeMetricFamily("dopline_calls_limit", "The most calls at once.", self._capacity)
         yield GaugeMetricFamily("dopline_workers", "Workers that are answering.", len(fleet.reports))
         yield CounterMetricFamily("dopline_worker_restarts", "Workers that had to be replaced.", fleet.restarts)
-        yield GaugeMetricFamily("dopline_store_up", "Whether the database can be used.", self._store_answers())
+        yield GaugeMetricFamily("dopline_store_up", "Whether the database can be used.", not self._store_watch.problem)
+        outlook = self._upkeep.outlook
+        yield GaugeMetricFamily("dopline_accounts_expiring", "Accounts announced for expiry.", outlook.announced)
+        yield GaugeMetricFamily("dopline_expiries_waiting", "Those that wait for an operator.", outlook.waiting)
         connected = GaugeMetricFamily("dopline_pbx_connected", "Whether AMI is logged in.", labels=["pbx"])
         for address, health in fleet.pbxs.items():
             connected.add_metric([address], health is Health.CONNECTED)

@@ -21,14 +21,12 @@ from ivr.job_server import Orders
 from ivr.logs import logging_as
 from ivr.metrics import Metrics
 from ivr.setup import open_store
-from ivr.store import DEFAULT_POLICY, Store, StoreError
+from ivr.store import DEFAULT_POLICY, Store
 from ivr.telephony.pbx import Health
 from ivr.tuning import Tuner
+from ivr.upkeep import Upkeep
 from prompts.catalogue import PromptSet
-from verifier.audio import Seconds
 from verifier.engine import Verifier
-
-PURGE_INTERVAL: Seconds = 3600
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +41,8 @@ class Service:
         self.fleet = Fleet(Orders(config, log_format, self.prompts), workers)
         self.capacity = workers * config.server.max_calls
         self._store_watch = StoreWatch(store, config.store)
-        self.metrics = Metrics(self.fleet, self.capacity, lambda: not self._store_watch.problem)
+        self._upkeep = Upkeep(store)
+        self.metrics = Metrics(self.fleet, self.capacity, self._store_watch, self._upkeep)
         self.fleet.on_tally = self.metrics.add
         self.tuner = Tuner(store, self.verifier)
         self._verifier: Verifier | None = None
@@ -74,7 +73,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
         async with serving_http(app, self.config.http, self.config.server.trusts) as url:
-            chores = [self._announce(url), self._store_watch.run(), self._keep_purging()]
+            chores = [self._announce(url), self._store_watch.run(), self._upkeep.run()]
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 await self.fleet.run()
@@ -92,15 +91,6 @@ class Service:
     async def _announce(self, url: str) -> None:
         await self.fleet.started.wait()
         log.info("answering calls", extra={"address": self.fleet.address, "http": url, "workers": self.fleet.size})
-
-    async def _keep_purging(self) -> None:
-        while True:
-            await asyncio.sleep(PURGE_INTERVAL)
-            try:
-                if purged := await asyncio.to_thread(self.store.purge):
-                    log.info("purged %d calls that were past their time", purged)
-            except StoreError as error:
-                log.error("could not purge old calls: %s", error)
 
 
 def _point_out_surprises(config: Config, store: Store) -> None:

@@ -3,19 +3,20 @@
 import getpass
 import os
 import secrets
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-
-from sqlalchemy import inspect
-from sqlalchemy.exc import DBAPIError
 
 from dialplans import render
 from ivr.asterisk_files import EXAMPLES, MANAGER, asterisk_files, pbx_folder
 from ivr.config import Config, read_config
 from ivr.store import Store, StoreError
-from ivr.store.connection import connect
+from ivr.store.connection import check_sqlite_version, sqlite_url
 from ivr.store.keys import Key
 from ivr.store.settings import StoreSettings
+from ivr.store.transactions import Transactions
+from ivr.store.upgrade import format_of
 
 _PRIVATE, _PUBLIC = 0o600, 0o644
 
@@ -37,6 +38,8 @@ def set_up(config_path: Path) -> list[SetupFile]:
         for name, text in asterisk_files(config.server, ami).items()
     }
     database, key_file = config.store.database, config.store.key_file
+    if not config.store.url:
+        check_sqlite_version()
     is_new = not _store_exists(config.store)
     # Over an existing database a missing key is an error, which reading it raises.
     files.append(_create(key_file, Key().as_text(), _PRIVATE) if is_new else SetupFile(key_file, False))
@@ -44,7 +47,7 @@ def set_up(config_path: Path) -> list[SetupFile]:
     if not config.store.url:
         database.parent.mkdir(0o700, parents=True, exist_ok=True)
         files.append(SetupFile(database, is_new))
-    Store(config.store.address, key).close()
+    _open(config.store, key, operator_name(), create=True).close()
     for path, text in for_asterisk.items():
         if path.name not in EXAMPLES and path.exists() and path.read_bytes() != text.encode():
             path.unlink()
@@ -53,27 +56,38 @@ def set_up(config_path: Path) -> list[SetupFile]:
 
 
 def open_store(config: Config, actor: str | None = None) -> Store:
-    """Creates nothing: with a mistyped path, an empty store would quietly turn every caller away."""
+    """Deletes nothing, and creates no store: with a mistyped path, an empty one would turn every caller away."""
     settings = config.store
     key = Key.read(settings.key_file)
     if not _store_exists(settings):
         where = settings.address if settings.url else settings.database  # a URL is written without its password
         raise StoreError(f"{where}: the database is missing. Restore it, or run `dopline init` for a new one")
-    store = Store(settings.address, key, settings, actor or operator_name(), create=False)
-    store.purge()  # an installation that only checks recordings has no server to do it
+    return _open(settings, key, actor or operator_name(), create=False)
+
+
+def open_store_to_back_up(config: Config) -> Store:
+    """On a full disk SQLite cannot make the file by which processes share a database, so this one has it alone."""
+    try:
+        return open_store(config)
+    except StoreError as error:
+        if getattr(getattr(error.__cause__, "orig", None), "sqlite_errorcode", None) != sqlite3.SQLITE_IOERR_SHMSIZE:
+            raise
+    settings = config.store
+    return Store(sqlite_url(settings.database, alone=True), Key.read(settings.key_file), settings, operator_name())
+
+
+def _open(settings: StoreSettings, key: Key, actor: str, create: bool) -> Store:
+    store = Store(settings.address, key, settings, actor, create=create, folders=settings.revocations_folders)
+    if not store.revocations.files_found():  # as after an upgrade
+        store.revocations.record()
     return store
 
 
 def _store_exists(settings: StoreSettings) -> bool:
     if not settings.url:
         return settings.database.is_file()
-    engine = connect(settings.address)
-    try:
-        return inspect(engine).has_table("alembic_version")
-    except DBAPIError as error:
-        raise StoreError(f"{settings.address}: {error.orig}") from error
-    finally:
-        engine.dispose()
+    with closing(Transactions(settings.address)) as database, database.reading() as connection:
+        return bool(format_of(connection))
 
 
 def operator_name() -> str:

@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +34,26 @@ class Postgres:
         name = next(self._names)
         self._run("createdb", f"--host={self._folder}", "--username=dopline", name)
         return URL.create("postgresql+psycopg", "dopline", database=name, query={"host": self._folder})
+
+    @contextmanager
+    def behind_pgbouncer(self, url):
+        """The same database, through a pool of two connections in transaction mode."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip("needs PgBouncer")
+        settings = Path(self._folder, "pgbouncer.ini")
+        Path(self._folder, "users").write_text('"dopline" ""\n')
+        settings.write_text(
+            f"[databases]\n* = host={self._folder}\n[pgbouncer]\nunix_socket_dir = {self._folder}\nlisten_port = 6432\n"
+            "auth_type = trust\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        with subprocess.Popen(
+            [program, settings], cwd=self._folder, user=self._user, stderr=subprocess.DEVNULL
+        ) as pooler:
+            try:
+                while pooler.poll() is None and not Path(self._folder, ".s.PGSQL.6432").exists():
+                    time.sleep(0.02)
+                yield url.set(port=6432)
+            finally:
+                pooler.terminate()
 
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments]

@@ -25,6 +25,7 @@ class AccountPage(BaseModel):
 class AccountChange(Input):
     policy: str | None = Field(None, description="Its own policy, or null for none. If left out, it is unchanged.")
     locked: Literal[False] | None = Field(None, description="False lifts its lock, and clears its failures.")
+    expiring: Literal[False] | None = Field(None, description="False cancels its expiry, as a verified call would.")
 
 
 class CodeRequest(Input):
@@ -57,6 +58,8 @@ def change_account(account: str, change: AccountChange, store: AdministratorsSto
         store.policies.assign(account, change.policy)
     if change.locked is False:
         store.attempts.unlock(account)
+    if change.expiring is False:
+        store.expiry.keep(account)
     return store.accounts.get(account)
 
 

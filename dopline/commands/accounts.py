@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("concerns", _concerns, "list the accounts that are often rejected or easily imitated")
     add("show", _show, "show an account, its consent, its recent calls and its audit trail", "account")
     add("unlock", _unlock, "lift an account's lock and clear its failures", "account")
+    add("keep", _keep, "cancel an account's expiry, and start its unused_days afresh", "account")
     add("policy", _policy, "give an account a policy of its own; `default` takes it away", "account", "name")
     add("revert", _revert, "drop what adaptation has learnt, and go back to the enrolment", "account")
     add("export", _export, "write all that is kept about an account to a ZIP file", "account", "file")
@@ -49,7 +50,7 @@ def _code(store: Store, args: argparse.Namespace) -> Report:
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
     accounts = [vars(account) for account in store.accounts.all() if args.standing in (None, account.standing)]
-    columns = ("name", "standing", "failures", "enrolled_at", "verified_at", "code_expires_at", "policy")
+    columns = ("name", "standing", "failures", "enrolled_at", "verified_at", "code_expires_at", "policy", "expires_at")
     none = (
         f"No account is {args.standing}."
         if args.standing
@@ -79,6 +80,7 @@ def _show(store: Store, args: argparse.Namespace) -> Report:
     consent, held = account["consent"], account["held_enrolment"]
     sections = [
         facts({name: value for name, value in account.items() if name not in ("consent", "held_enrolment")}),
+        account["expires_at"] and "It is due to be erased. A verified call or `dopline accounts keep` keeps it.",
         consent and f"Consent ({consent['method']}, {cell(consent['given_at'])}): {cell(consent['wording'])}",
         held and f"Enrolment {held['id']} waits for approval ({held['cause']}).",
         table(account["calls"], ("ended_at", "call_id", "purpose", "result", "reason", "score", "flag")),
@@ -90,6 +92,11 @@ def _show(store: Store, args: argparse.Namespace) -> Report:
 def _unlock(store: Store, args: argparse.Namespace) -> Report:
     store.attempts.unlock(args.account)
     return {"account": args.account, "unlocked": True}, f"Unlocked account {args.account}."
+
+
+def _keep(store: Store, args: argparse.Namespace) -> Report:
+    store.expiry.keep(args.account)
+    return {"account": args.account, "kept": True}, f"Account {args.account} is kept, as if it had been used now."
 
 
 def _revert(store: Store, args: argparse.Namespace) -> Report:

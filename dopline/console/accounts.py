@@ -31,6 +31,7 @@ def accounts_page(visit: Viewer, name: str = "", standing: Standing | None = Non
         "accounts.html",
         page=visit.store.browse.accounts(standing, after),
         overview=visit.store.browse.overview(),
+        outlook=visit.store.expiry.outlook(),
         concerns=visit.service.tuner.concerns(),
         is_studied=visit.service.tuner.latest() is not None,
         most_concerns=_MOST_CONCERNS,
@@ -65,6 +66,12 @@ def issue_code(visit: Admin, name: Field, hours: Annotated[int, Form(ge=1, le=LO
 def unlock(visit: Admin, name: Field) -> Response:
     visit.store.attempts.unlock(name)
     return visit.done("Unlocked, and its failures are cleared.")
+
+
+@router.post("/account/keep")
+def keep(visit: Admin, name: Field) -> Response:
+    visit.store.expiry.keep(name)
+    return visit.done("The account is kept, as if it had been used now.")
 
 
 @router.post("/account/revert")

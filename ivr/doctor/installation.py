@@ -1,7 +1,10 @@
 """Checks an installation, part by part. A part that depends on a failed one is left out."""
 
+import secrets
 import ssl
+import time
 from collections.abc import Callable, Generator, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,16 +12,19 @@ from ivr.config import Config, read_config
 from ivr.doctor.finding import Finding, Status
 from ivr.doctor.pbx import examine_pbx
 from ivr.setup import open_store
-from ivr.store import Store
+from ivr.store import Store, StoreError
+from ivr.store.damage import VOICES, examine_accounts, find_damage
 from ivr.store.keys import Key
 from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
 from prompts.catalogue import PromptSet
+from verifier.audio import Seconds
 from verifier.dop.local_cohort import MOST_VOICES, WithLocalCohort, has_cohort
 from verifier.engine import Verifier
 from verifier.errors import DoplineError
 
 T = TypeVar("T")
 _ENOUGH_TO_ADAPT = 10
+_OPENING_VOICES: Seconds = 5
 _FIXES = {
     "configuration": "correct the file, whose settings are in docs/configuration.md; `dopline init` writes a new one",
     "key": "put the store's key where key_file in [store] says, readable by this user",
@@ -73,10 +79,56 @@ def _examine_store(config: Config, verifier: Verifier | None) -> Iterator[Findin
     where = str(config.store.address if config.store.url else config.store.database)  # with no password
     if store := (yield from _check("database", lambda: open_store(config), where)):
         with store:
+            for examine_part in (_voices, _retention, _revocations):
+                try:
+                    yield examine_part(store)
+                except (StoreError, OSError) as error:
+                    yield Finding(examine_part.__name__.strip("_"), Status.FAILED, str(error), _FIXES["database"])
             if verifier and has_cohort(verifier):
                 yield _adaptation(store, verifier)
             if verifier and (inactive := about_inactive(store.watchlist.all(), verifier.model_id)):
                 yield Finding("watchlist", Status.WARNING, inactive, TO_MEND_INACTIVE)
+
+
+def _voices(store: Store) -> Finding:
+    """Every account's key, and voices for as long as there is time, from a different account each time."""
+    database, start = store.database, secrets.token_hex(16)
+    damaged = {damage.account_id for damage in find_damage(database, ())}
+    total, opened, deadline = store.browse.overview().accounts, 0, time.monotonic() + _OPENING_VOICES
+    for found in islice(chain(examine_accounts(database, VOICES, start), examine_accounts(database, VOICES)), total):
+        damaged.update(damage.account_id for damage in found)
+        opened += 1
+        if time.monotonic() > deadline:
+            break
+    scope = (
+        f"all {total} accounts" if opened >= total else f"{opened} of {total} accounts; `dopline store check` tries all"
+    )
+    if damaged:
+        fix = "`dopline store check` names them; restore a backup, or erase them and enrol them again"
+        return Finding("voices", Status.FAILED, f"{len(damaged)} cannot be opened, on trying {scope}", fix)
+    return Finding("voices", Status.OK, f"opened those of {scope}")
+
+
+def _retention(store: Store) -> Finding:
+    outlook = store.expiry.outlook()
+    if outlook.doubts:
+        fix = "check the clock and unused_days, and then see `dopline store expiry`"
+    elif outlook.overdue_accounts or outlook.overdue_calls:
+        fix = "leave `dopline serve` running, or run `dopline store purge` every day"
+    else:
+        return Finding("retention", Status.OK, str(outlook))
+    return Finding("retention", Status.WARNING, str(outlook), fix)
+
+
+def _revocations(store: Store) -> Finding:
+    revocations = store.revocations
+    if not revocations.is_writable():
+        detail = f"{revocations.files[0]} cannot be written, so a restore could bring back what is erased"
+        return Finding("revocations", Status.WARNING, detail, "set revocations_folder in [store] to one that can")
+    if unlisted := revocations.unlisted():
+        detail = f"{unlisted} are not listed yet, so a restore could undo them"
+        return Finding("revocations", Status.WARNING, detail, "run `dopline store purge`, or take a backup")
+    return Finding("revocations", Status.OK, ", ".join(map(str, revocations.files_found())))
 
 
 def _adaptation(store: Store, verifier: Verifier) -> Finding:

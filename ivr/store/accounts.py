@@ -11,7 +11,10 @@ from ivr.results import Standing
 from ivr.store.attempts import standing_of
 from ivr.store.database import Database
 from ivr.store.errors import StoreError
+from ivr.store.expiry import IS_EXPIRING
 from ivr.store.owner import Owner
+from ivr.store.revocations import Revocations
+from ivr.store.rules import DAY
 from ivr.store.schema import accounts, codes
 from ivr.store.times import as_datetime_or_none
 
@@ -29,11 +32,13 @@ class Account:
     verified_at: datetime | None
     code_expires_at: datetime | None
     policy: str | None  # its own
+    expires_at: datetime | None  # once its expiry is announced: the earliest that it is erased, unless it is used
 
 
 class Accounts:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, revocations: Revocations) -> None:
         self._database = database
+        self._revocations = revocations
 
     def get(self, account: str) -> Account:
         with self._database.reading() as connection:
@@ -49,6 +54,12 @@ class Accounts:
             rows = connection.execute(select(accounts)).mappings().all()
             return sorted(self.describe(connection, rows), key=lambda account: account.name)
 
+    def expiring(self) -> list[Account]:
+        """Those whose expiry is announced, the soonest first."""
+        with self._database.reading() as connection:
+            rows = connection.execute(select(accounts).where(IS_EXPIRING).order_by(accounts.c.used_at)).mappings().all()
+            return self.describe(connection, rows)
+
     def create(self, account: str) -> None:
         """Unless it exists."""
         with self._database.writing() as connection:
@@ -56,7 +67,7 @@ class Accounts:
 
     def erase(self, account: str) -> None:
         """Destroys the account's key and everything sealed under it. Its audit trail stays."""
-        with self._database.writing() as connection:
+        with self._revocations.revoking() as connection:
             owner = self._database.require(connection, account, lock=True)
             connection.execute(delete(accounts).where(accounts.c.id == owner.id))
             self._database.audit(connection, "erased", owner.id)
@@ -67,12 +78,18 @@ class Accounts:
         usable = select(codes.c.account_id, codes.c.expires_at).where(
             codes.c.guesses_left > 0, codes.c.expires_at > self._database.now()
         )
+        expiring = select(accounts.c.id).where(IS_EXPIRING)
         if len(rows) <= _MOST_NAMED:
-            usable = usable.where(codes.c.account_id.in_([row["id"] for row in rows]))
-        expiries = {code.account_id: code.expires_at for code in connection.execute(usable)}
-        return [self._describe(self._database.owner(row), expiries.get(row["id"])) for row in rows]
+            ids = [row["id"] for row in rows]
+            usable = usable.where(codes.c.account_id.in_(ids))
+            expiring = expiring.where(accounts.c.id.in_(ids))
+        code_ends = {code.account_id: code.expires_at for code in connection.execute(usable)}
+        announced = set(connection.scalars(expiring))
+        return [
+            self._describe(self._database.owner(row), code_ends.get(row["id"]), row["id"] in announced) for row in rows
+        ]
 
-    def _describe(self, owner: Owner, code_expires_at: float | None) -> Account:
+    def _describe(self, owner: Owner, code_expires_at: float | None, is_expiring: bool) -> Account:
         row, standing = owner.row, standing_of(owner, self._database.now())
         locked_until = row["locked_until"] if standing is Standing.LOCKED else None
         return Account(
@@ -85,4 +102,5 @@ class Accounts:
             as_datetime_or_none(row["verified_at"]),
             as_datetime_or_none(code_expires_at),
             row["policy"],
+            as_datetime_or_none(row["used_at"] + self._database.rules.unused_days * DAY if is_expiring else None),
         )

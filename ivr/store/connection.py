@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
@@ -15,16 +14,28 @@ _POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepaliv
 _CONNECTIONS = 8  # kept open: one for each thread that runs jobs
 
 
-def sqlite_url(path: Path) -> URL:
+def sqlite_url(path: Path, alone: bool = False) -> URL:
+    """With `alone`, the process locks all others out, and keeps the journal's index in memory and not in a file."""
+    if alone:
+        return URL.create("sqlite", database=path.absolute().as_uri(), query={"uri": "true", "vfs": "unix-excl"})
     return URL.create("sqlite", database=str(path))
+
+
+def check_sqlite_version() -> None:
+    if sqlite3.sqlite_version_info < (3, 35):  # for RETURNING
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and Dopline needs 3.35 or later; "
+            "use a newer Python, such as one from `uv python install`"
+        )
 
 
 def connect(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
         return _connect_postgres(url)
+    check_sqlite_version()
     # SQLite gives its journal the permissions of this file. Closing a file drops the process's locks on it,
     # so one that exists is left alone.
-    if url.database and not Path(url.database).exists():
+    if url.database and not url.query and not Path(url.database).exists():
         os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
     # A write through any other connection empties a connection's cache, so the one last used is used again.
     engine = create_engine(
@@ -36,6 +47,7 @@ def connect(url: URL) -> Engine:
 
 
 def _connect_postgres(url: URL) -> Engine:
+    """Keeps nothing in the session, neither settings nor prepared statements, since a pooler may share it."""
     options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
     try:
         engine = create_engine(
@@ -43,17 +55,18 @@ def _connect_postgres(url: URL) -> Engine:
             hide_parameters=True,
             pool_pre_ping=True,
             pool_timeout=BUSY_TIMEOUT,
-            connect_args=options,
+            connect_args={**options, "prepare_threshold": None},
         )
     except ImportError as error:
         raise StoreError("PostgreSQL needs Dopline's `postgres` extra: pip install '.[postgres]'") from error
-    event.listen(engine, "connect", _prepare_postgres)
+    event.listen(engine, "begin", _begin_postgres)
     return engine
 
 
-def _prepare_postgres(connection: Any, _: object) -> None:
-    connection.execute(f"SET lock_timeout = '{BUSY_TIMEOUT}s'; SET idle_in_transaction_session_timeout = '60s'")
-    connection.commit()
+def _begin_postgres(connection: Connection) -> None:
+    connection.exec_driver_sql(
+        f"SET LOCAL lock_timeout = '{BUSY_TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = '60s'"
+    )
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -17,10 +17,11 @@ from ivr.store.errors import NotFound, RightsLost, StoreError
 from ivr.store.keys import Key
 from ivr.store.owner import Owner, check_account_name, composed
 from ivr.store.rules import Rules
-from ivr.store.schema import accounts, audit, store_keys, tokens, users
+from ivr.store.schema import REVISION, accounts, audit, store_keys, tokens, users
 from ivr.store.transactions import Transactions
-from ivr.store.upgrade import migrate
+from ivr.store.upgrade import format_of, migrate
 
+UNFINISHED_RESTORE = "restoring"  # the name of the only row of `store_keys` meanwhile
 _BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
 _BY_NAME_LOCKED = _BY_NAME.with_for_update(key_share=True)
 _AUDIT = insert(audit)
@@ -38,13 +39,20 @@ class Database(Transactions):
         self.actor = actor
         self.credential: Credential | None = None  # the actor's, if they came over HTTP
         try:
-            # A wrong key rolls the migration back too.
-            with self.writing() as connection:
-                migrate(connection, create)
-                self.lookup_key = self._open_lookup_key(connection)
+            self.lookup_key = self._open(create)
         except BaseException:
-            self.engine.dispose()
+            self.close()
             raise
+
+    def _open(self, create: bool) -> Key:
+        """A store that is up to date is only read, so it opens on a full disk."""
+        with self.reading() as connection:
+            if format_of(connection) == REVISION and (wrapped := connection.scalar(_LOOKUP_KEY)):
+                return self._unwrap_lookup_key(wrapped)
+        # A wrong key rolls the migration back too.
+        with self.writing() as connection:
+            migrate(connection, create)
+            return self._open_lookup_key(connection)
 
     @contextmanager
     def writing(self, synced: bool = True) -> Iterator[Connection]:
@@ -67,6 +75,8 @@ class Database(Transactions):
     def _open_lookup_key(self, connection: Connection) -> Key:
         wrapped = connection.scalar(_LOOKUP_KEY.with_for_update(read=True))
         if wrapped is None:
+            if connection.scalar(select(store_keys.c.name)) == UNFINISHED_RESTORE:
+                raise StoreError(f"{self.location}: a restore into it has not finished; run it again")
             if connection.scalar(select(accounts.c.id).limit(1)):
                 raise StoreError(f"{self.location}: holds accounts, but its table of keys is empty; restore a backup")
             wrapped = self._key.wrap(Key(), "store key", "lookup")

@@ -13,9 +13,13 @@ from ivr.store.store import Store
 
 def rotate_key(url: URL, key_file: Path, actor: str) -> Path:
     """Returns where the old key now is. If this is cut short, running it again finishes the job."""
+    key_file = key_file.resolve()  # a link stays a link, and the new key lands where the old one was kept
     old, new_file = Key.read(key_file), key_file.with_name(f"{key_file.name}.new")
     if not new_file.exists():
         _write_durably(new_file, Key())
+    status = key_file.stat()
+    os.chown(new_file, status.st_uid, status.st_gid)
+    new_file.chmod(status.st_mode)
     new = Key.read(new_file)
     try:
         store = Store(url, old, actor=actor, create=False)
@@ -26,9 +30,6 @@ def rotate_key(url: URL, key_file: Path, actor: str) -> Path:
         store.database.empty_journal()
     retired = key_file.with_name(f"{key_file.name}.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
     _write_durably(retired, old)
-    status = key_file.stat()
-    os.chown(new_file, status.st_uid, status.st_gid)
-    new_file.chmod(status.st_mode)
     new_file.replace(key_file)
     return retired
 

@@ -17,6 +17,11 @@ from sqlalchemy import (
 )
 
 REVISION = "0004"
+# The audit entries that take something away. SQLite uses their index only for a query in these very words.
+IS_REVOCATION = (
+    "action IN ('erased', 'expired', 'enrolment-discarded', 'held-enrolment-expired',"
+    " 'token-revoked', 'user-removed', 'role-changed', 'password-changed', 'revocations-lost')"
+)
 
 metadata = MetaData(
     naming_convention={
@@ -59,6 +64,27 @@ accounts = Table(
     _partial_index("ix_accounts_locked_until", "locked_until IS NOT NULL", "locked_until"),
     _partial_index("ix_accounts_policy", "policy IS NOT NULL", "policy"),
     _partial_index("ix_accounts_not_enrolled", "enrolment_id IS NULL", "used_at"),
+)
+
+expiry_notices = Table(
+    "expiry_notices",
+    metadata,
+    Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
+    Column("used_at", Double, nullable=False),  # the account's, when it was announced: any other voids the notice
+    Column("wait_until", Double, nullable=False),  # in running time
+    Column("confirmed", Boolean, nullable=False),
+)
+
+running_clock = Table(  # one row; see running_clock.Reading
+    "running_clock",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("running", Double, nullable=False),
+    Column("ticked_at", Double),
+    Column("audit_id", BigInteger, nullable=False),  # the newest at the last tick
+    Column("jump", Double, nullable=False),
+    Column("jumped", Double, nullable=False),
+    Column("unused_days", Integer),
 )
 
 voice_parts = Table(
@@ -167,6 +193,7 @@ audit = Table(
     Column("account_id", String(32), index=True),
     Column("call_id", String(64)),
     Column("detail", Text, nullable=False),
+    _partial_index("ix_audit_revocations", IS_REVOCATION, "id"),
 )
 
 policies = Table(

@@ -18,6 +18,7 @@ class StoreSettings(Rules):
     database: Path = Path("dopline.db")
     url: str = field(default="", repr=False)  # of a PostgreSQL database, to use instead
     key_file: Path = Path("dopline.key")
+    revocations_folder: Path = Path()  # of the list of what a restore must not bring back
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,6 +40,11 @@ class StoreSettings(Rules):
             return []
         hosts = values("hostaddr") or values("host", url.host)
         return [re.sub(r"^([^:]+):\d+$", r"\1", host) for host in hosts if not host.startswith(("/", "@"))]
+
+    @property
+    def revocations_folders(self) -> list[Path]:
+        """In order of preference. A service that may not write beside its configuration can beside its database."""
+        return [self.revocations_folder] if self.url else [self.revocations_folder, self.database.parent]
 
     @property
     def address(self) -> URL:

@@ -1,6 +1,6 @@
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +23,7 @@ from ivr.store.keys import Key
 from ivr.store.local_model import LocalModel
 from ivr.store.logins import Logins
 from ivr.store.policies import Policies
+from ivr.store.revocations import Revocations
 from ivr.store.rules import Rules
 from ivr.store.samples import Samples
 from ivr.store.score_file import ScoreFile
@@ -34,7 +35,10 @@ from ivr.store.watchlist import Watchlist
 
 
 class Store:
-    """Opening a store upgrades its tables, or with `create` makes them. `actor` is who the audit trail says acted."""
+    """Opening a store upgrades its tables, or with `create` makes them. `actor` is who the audit trail says acted.
+
+    Its list of revocations is kept in the first of `folders` that can be written. With none, there is no list.
+    """
 
     def __init__(
         self,
@@ -44,7 +48,9 @@ class Store:
         actor: str = "server",
         clock: Callable[[], float] = time.time,
         create: bool = True,
+        folders: Sequence[Path] = (),
     ) -> None:
+        self._folders = folders
         self._assemble(Database(url, key, rules or Rules(), actor, clock, create))
         self._acting: dict[Credential, Self] = {}
 
@@ -63,7 +69,8 @@ class Store:
 
     def _assemble(self, database: Database) -> None:
         self.database = database
-        self.accounts = Accounts(database)
+        self.revocations = Revocations(database, self._folders)
+        self.accounts = Accounts(database, self.revocations)
         self.attempts = Attempts(database)
         self.audit = Audit(database)
         self.codes = Codes(database)
@@ -79,11 +86,11 @@ class Store:
         self.policies = Policies(database)
         self.challenges = Challenges(database, self.calls)
         self.score_file = ScoreFile(database)
-        self.users = Users(database)
+        self.users = Users(database, self.revocations)
         self.logins = Logins(database, self.users)
-        self.tokens = Tokens(database)
+        self.tokens = Tokens(database, self.revocations)
+        self.expiry = Expiry(database, self.attempts, self.challenges, self.revocations)
         self.ping = database.ping
-        self.purge = Expiry(database).purge
 
     @classmethod
     def scratch(cls, folder: Path, rules: Rules | None = None) -> Self:
@@ -91,7 +98,7 @@ class Store:
         return cls(sqlite_url(folder / "scratch.db"), Key(), rules)
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()
 
     def __enter__(self) -> Self:
         return self

@@ -10,6 +10,7 @@ from sqlalchemy import Row, delete, insert, select, update
 from ivr.results import Credential
 from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
+from ivr.store.revocations import Revocations
 from ivr.store.schema import tokens
 from ivr.store.times import as_datetime, as_datetime_or_none
 from ivr.store.users import NAME, Role, check_name
@@ -33,8 +34,9 @@ class Token:
 
 
 class Tokens:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, revocations: Revocations) -> None:
         self._database = database
+        self._revocations = revocations
 
     def issue(self, name: str, role: Role, lifetime: timedelta | None = None) -> str:
         if role not in list(Role):
@@ -56,7 +58,7 @@ class Tokens:
             return [_as_token(row) for row in connection.execute(select(tokens).order_by(tokens.c.name))]
 
     def revoke(self, name: str) -> None:
-        with self._database.writing() as connection:
+        with self._revocations.revoking() as connection:
             if not (NAME.fullmatch(name) and connection.execute(delete(tokens).where(tokens.c.name == name)).rowcount):
                 raise NotFound(f"there is no token {name!r}")
             self._database.audit(connection, "token-revoked", None, detail=name)

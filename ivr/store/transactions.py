@@ -24,6 +24,9 @@ class Transactions:
         self._writers: deque[object] = deque()
         self._writer_left = threading.Condition()
 
+    def close(self) -> None:
+        self.engine.dispose()
+
     def reading(self) -> AbstractContextManager[Connection]:
         """Sees the store as it was at one moment."""
         if self.is_sqlite:

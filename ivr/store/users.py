@@ -17,6 +17,7 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 from ivr.results import Credential
 from ivr.store.database import Database
 from ivr.store.errors import Conflict, NotFound
+from ivr.store.revocations import Revocations
 from ivr.store.schema import login_failures, logins, users
 from ivr.store.times import as_datetime, as_datetime_or_none
 from verifier.errors import InputError
@@ -57,8 +58,9 @@ def check_name(name: str) -> str:
 
 
 class Users:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, revocations: Revocations) -> None:
         self._database = database
+        self._revocations = revocations
 
     def exist(self) -> bool:
         with self._database.reading() as connection:
@@ -77,13 +79,13 @@ class Users:
             self._database.audit(connection, "user-added", None, detail=f"{name}, {role}")
 
     def remove(self, name: str) -> None:
-        with self._database.writing_alone() as connection:
+        with self._revocations.revoking() as connection:
             _keep_an_administrator(connection, name)
             connection.execute(delete(users).where(users.c.name == name))
             self._database.audit(connection, "user-removed", None, detail=name)
 
     def set_role(self, name: str, role: Role) -> None:
-        with self._database.writing_alone() as connection:
+        with self._revocations.revoking() as connection:
             _require(connection, name)
             if _for_people(role) is not Role.ADMINISTRATOR:
                 _keep_an_administrator(connection, name)
@@ -93,7 +95,7 @@ class Users:
     def set_password(self, name: str, password: str) -> None:
         """Logs the user out everywhere, and forgets the wrong guesses at their name."""
         hashed = self._hash(name, password)
-        with self._database.writing() as connection:
+        with self._revocations.revoking() as connection:
             _require(connection, name)
             connection.execute(update(users).where(users.c.name == name).values(password_hash=hashed))
             connection.execute(delete(logins).where(logins.c.user_name == name))

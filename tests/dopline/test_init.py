@@ -4,16 +4,12 @@ import sqlite3
 import stat
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
 import dopline
 from dopline.cli import main
 from ivr.config import read_config
-from ivr.store import CallRecord, Store
-from ivr.store.connection import sqlite_url
-from ivr.store.keys import Key
 
 
 @pytest.fixture
@@ -84,12 +80,11 @@ def test_importing_dopline_loads_nothing_heavy_and_every_name_resolves():
     assert all(getattr(dopline, name).__name__ == name for name in dopline.__all__)
 
 
-def test_any_command_purges_old_calls(folder):
-    with Store(sqlite_url(folder / "dopline.db"), Key.read(folder / "dopline.key"), clock=lambda: 0) as store:
-        store.calls.record(CallRecord("old", None, "verify", "error", "fault"))
-    main(["accounts", "list"])
-    with closing(sqlite3.connect(folder / "dopline.db")) as database:
-        assert database.execute("SELECT id FROM calls").fetchall() == []
+def test_an_old_sqlite_is_named_before_a_key_or_database_is_made(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    assert main(["init", str(tmp_path / "new")]) == 2
+    assert "needs 3.35 or later" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["dopline.toml"]
 
 
 def test_output_that_nobody_reads_is_no_error_to_report(folder):

@@ -8,6 +8,7 @@ import pytest
 from ivr.store import Authority, CallRecord, Consent, NewVoice, Rules, Store, Traces
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
+from ivr.store.rules import DAY
 from tests.postgres import running_postgres
 from verifier.answer import Take
 from verifier.audio import from_pcm
@@ -45,12 +46,22 @@ class Bench:
         self.path = folder / "store.db"
         self.url = url or sqlite_url(self.path)
         self.key = Key()
+        self.folders = [folder]
         self.now = 1_800_000_000.0
         self.model = TallyModel()
         self.store = self.open()
 
     def open(self, key=None, **rules):
-        return Store(self.url, key or self.key, Rules(**rules), clock=lambda: self.now)
+        return Store(self.url, key or self.key, Rules(**rules), clock=lambda: self.now, folders=self.folders)
+
+    def live(self, days, store=None):
+        """Time passes, with a purge every day."""
+        for _ in range(days):
+            self.now += DAY
+            (store or self.store).expiry.purge()
+
+    def names(self):
+        return [account.name for account in self.store.accounts.all()]
 
     def take(self, digits):
         return Take(from_pcm(np.random.default_rng(int(digits)).bytes(8000)), digits)

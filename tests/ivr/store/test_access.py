@@ -67,7 +67,7 @@ def test_one_address_cannot_try_name_after_name(bench, store):
     assert [wait_after(store, f"name{number}") for number in range(21)] == [0] * 20 + [30]
     assert wait_after(store, "another", address="b") == 0
     bench.now += 86400
-    store.purge()
+    store.expiry.purge()
     assert bench.sql("SELECT * FROM login_failures") == []
 
 

@@ -1,12 +1,13 @@
 """A full disk, a database that goes away, and many accounts."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from sqlalchemy import Engine, event, insert
+from sqlalchemy import Engine, NullPool, create_engine, event, insert, text
 
-from ivr.store import Authority, Standing, StoreError
+from ivr.store import Authority, Standing, Store, StoreError
 from ivr.store.schema import accounts
 from tests.attempts import begin, succeed
 
@@ -53,6 +54,24 @@ def test_the_database_can_crash_and_come_back(bench, store, postgres):
     assert (bench.built_from("1"), begin(store, "1")) == ("11", Standing.LOCKED)
 
 
+@only("postgres")
+def test_it_works_through_pgbouncer_and_leaves_nothing_in_the_shared_sessions(bench, postgres):
+    def work(number):
+        for call in range(10):
+            store.codes.issue(str(number))
+            bench.call(f"{number}-{call}", str(number), store)
+            with store.database.reading() as connection:
+                assert connection.scalar(text("SHOW lock_timeout")) == "10s"
+
+    with postgres.behind_pgbouncer(postgres.new_database()) as url, Store(url, bench.key) as store:
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(work, range(4)))
+        store.expiry.purge()
+        assert len(store.browse.calls().items) == 40
+        with create_engine(url, poolclass=NullPool).connect() as other_program:
+            assert other_program.scalar(text("SHOW lock_timeout")) == "0"
+
+
 @only("sqlite")
 def test_start_up_and_a_call_take_as_many_steps_with_100_000_accounts_as_with_ten(bench, store):
     """SQLite's own count of its steps, unlike a clock, does not depend on the machine."""
@@ -66,7 +85,7 @@ def test_start_up_and_a_call_take_as_many_steps_with_100_000_accounts_as_with_te
         event.listen(Engine, "checkout", count)
         try:
             with bench.open() as server:
-                server.purge()
+                server.expiry.purge()
                 server.guesses.wait("555")
                 begin(server, "0")
                 server.calls.fingerprints("0")

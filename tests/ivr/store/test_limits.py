@@ -109,7 +109,7 @@ def test_a_failing_caller_id_is_slowed_alone_and_is_forgiven(bench, store):
         bench.call(f"call-{number}", "unknown", failed_guesses=1, caller_id="555")
     assert (store.guesses.wait("555"), store.guesses.wait("556"), store.guesses.wait()) == (5, 0, 0)
     bench.now += 3600
-    store.purge()
+    store.expiry.purge()
     assert store.guesses.wait("555") == 0
 
 

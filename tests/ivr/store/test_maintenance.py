@@ -26,7 +26,7 @@ def test_a_backup_restores_into_either_database(request, bench, store, tmp_path,
     url = sqlite_url(tmp_path / "new.db") if into == "sqlite" else request.getfixturevalue("postgres").new_database()
     with pytest.raises(StoreError, match=r"backup\.db: this is not the key"):
         restore(backup, url, Key(), "operator")
-    restore(backup, url, bench.key, "operator")
+    restore(backup, url, bench.key, "operator", bench.folders)
     with Store(url, bench.key, clock=lambda: bench.now) as restored:
         assert restored.accounts.all() == store.accounts.all()
         assert restored.voices.load("1", bench.model).voiceprint.arrays["digits"].tolist() == [1, 1]
@@ -74,6 +74,14 @@ def test_after_rotation_only_the_new_key_opens_the_store(bench, store, key_file)
     with bench.open(Key.read(key_file)) as rotated:
         assert [account.name for account in rotated.accounts.all()] == ["1"]
         assert rotated.voices.load("1", bench.model)
+
+
+def test_rotation_follows_a_link_to_the_key(bench, key_file, tmp_path):
+    (link := tmp_path / "installation" / "key").parent.mkdir()
+    link.symlink_to(key_file)
+    retired = rotate_key(bench.url, link, "operator")
+    assert (link.readlink(), retired.parent, list(link.parent.iterdir())) == (key_file, tmp_path, [link])
+    bench.open(Key.read(key_file)).close()
 
 
 @pytest.mark.parametrize("committed", [False, True])

@@ -4,8 +4,6 @@ import pytest
 from sqlalchemy import text
 
 from ivr.store import StoreError
-from ivr.store.rules import DAY
-from tests.attempts import begin, succeed
 from verifier.errors import InputError
 
 
@@ -16,32 +14,15 @@ def test_audio_is_kept_only_when_asked_and_only_for_its_days(bench, store):
         bench.call("kept", "1", keeping, audio=[bench.take("5")])
         bench.call("unknown", "2", keeping, audio=[bench.take("5")])
     assert [len(store.calls.audio(call)) for call in ("default", "kept", "unknown")] == [0, 1, 0]
-    bench.now += 2 * DAY
-    store.purge()
+    bench.live(2)
     with store.database.reading() as connection:
         assert connection.scalar(text("SELECT count(*) FROM call_audio")) == 0
     assert store.calls.get("kept").details
 
 
-def test_an_account_unused_for_three_years_is_erased(bench, store):
-    voice, _, _ = (bench.enrol(name) for name in ("used", "unused", "invited"))
-    unused_id = store.accounts.get("unused").id
-    bench.now += 1095 * DAY
-    succeed(store, voice)
-    begin(store, "unused")  # anyone can fail, so that is no use
-    store.purge()
-    assert len(store.accounts.all()) == 3
-    bench.now += DAY
-    store.codes.issue("invited")
-    store.purge()
-    assert [account.name for account in store.accounts.all()] == ["invited", "used"]
-    assert store.audit.entries(unused_id)[-1].action == "expired"
-
-
 def test_a_held_enrolment_is_dropped_after_30_days(bench, store):
     store.held.hold("1", bench.voice("1"), "watchlisted")
-    bench.now += 30 * DAY
-    store.purge()
+    bench.live(30)
     assert store.held.all() == []
 
 
@@ -50,8 +31,7 @@ def test_fingerprints_come_from_the_enrolment_and_that_accounts_recent_calls(ben
         bench.enrol(account)
         bench.call(f"call-{account}", account, fingerprints=account.encode() + bytes(400))
     assert store.calls.fingerprints("1")[::401] == b"01"
-    bench.now += 30 * DAY
-    store.purge()
+    bench.live(30)
     assert store.calls.fingerprints("1")[::401] == b"0"
 
 
@@ -66,8 +46,7 @@ def test_a_watched_voice_outlives_its_call_and_every_server_knows_it(bench, stor
         assert not store.watchlist.mark("nameless", "fraud")
         assert not store.watchlist.mark("short", "fraud")
         assert [call.label for call in store.browse.calls().items] == ["fraud"] * 3
-        bench.now += 31 * DAY
-        store.purge()
+        bench.live(31)
         assert list(other.watched_voices.current(bench.model).evidence) == ["fraud"]
         store.watchlist.remove("fraud")
         assert other.watched_voices.current(bench.model).evidence == {}

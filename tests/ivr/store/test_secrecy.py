@@ -120,14 +120,15 @@ def test_a_call_is_kept_for_30_days_and_then_leaves_the_disk(bench, store):
     bench.call("old", ACCOUNT)
     sealed = bench.sql("SELECT sealed_evidence FROM calls")[0][0]
     pieces = [sealed[start : start + 16] for start in range(0, len(sealed) - 16, 1000)]
-    bench.now += 30 * DAY - 1
+    bench.live(29)
+    bench.now += DAY - 1
     bench.call("new", ACCOUNT)
-    assert store.purge() == 0
+    assert store.expiry.purge().calls == 0
     new, old = store.calls.of(ACCOUNT)
     assert (new.call_id, old.call_id, old.details) == ("new", "old", {"heard": "918273"})
     np.testing.assert_array_equal(old.evidence.arrays["sums"], np.arange(4000.0))
     bench.now += 1
-    assert store.purge() == 1
+    assert store.expiry.purge().calls == 1
     on_disk = bench.bytes_on_disk()
     assert not any(piece in on_disk for piece in pieces)
 

@@ -1,4 +1,4 @@
-"""Record when an account was locked."""
+"""Add open attempts, the time of a lock, notices of expiry, the running clock, and an index of what was revoked."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,3 +23,33 @@ def upgrade() -> None:
     )
     op.create_index("ix_attempts_name_digest", "attempts", ["name_digest"])
     op.add_column("accounts", sa.Column("locked_at", sa.Double))
+    reference = sa.ForeignKey("accounts.id", name="fk_expiry_notices_account_id", ondelete="CASCADE")
+    op.create_table(
+        "expiry_notices",
+        sa.Column("account_id", sa.String(32), reference),
+        sa.Column("used_at", sa.Double, nullable=False),
+        sa.Column("wait_until", sa.Double, nullable=False),
+        sa.Column("confirmed", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("account_id", name="pk_expiry_notices"),
+    )
+    op.create_table(
+        "running_clock",
+        sa.Column("id", sa.Integer, autoincrement=False),
+        sa.Column("running", sa.Double, nullable=False),
+        sa.Column("ticked_at", sa.Double),
+        sa.Column("audit_id", sa.BigInteger, nullable=False),
+        sa.Column("jump", sa.Double, nullable=False),
+        sa.Column("jumped", sa.Double, nullable=False),
+        sa.Column("unused_days", sa.Integer),
+        sa.PrimaryKeyConstraint("id", name="pk_running_clock"),
+    )
+    # The audit trail says when the store was last in use, so an upgrade under a wrong clock is seen as a jump.
+    op.execute(
+        "INSERT INTO running_clock (id, running, ticked_at, audit_id, jump, jumped) VALUES (1, 0,"
+        " (SELECT at FROM audit ORDER BY id DESC LIMIT 1), (SELECT coalesce(max(id), 0) FROM audit), 0, 0)"
+    )
+    revoking = sa.text(
+        "action IN ('erased', 'expired', 'enrolment-discarded', 'held-enrolment-expired',"
+        " 'token-revoked', 'user-removed', 'role-changed', 'password-changed', 'revocations-lost')"
+    )
+    op.create_index("ix_audit_revocations", "audit", ["id"], sqlite_where=revoking, postgresql_where=revoking)
