@@ -99,14 +99,7 @@ def restore(
                 count = len({damage.account_id for damage in left_out})
                 raise Damaged(f"{backup}: is damaged, in the data of {count} accounts. {_TO_SALVAGE}")
             repeated, listed_until = _revoke_again(source, revocations_folders, old_database)
-            with source.database.writing() as connection:
-                for damage in left_out:
-                    connection.execute(damage.removal)
-                if fault:
-                    connection.execute(delete(attempts))  # whose digits are not examined
-                # An account may have been used since its notice, so each gets a new one.
-                connection.execute(delete(expiry_notices))
-                source.database.audit(connection, "restored", None, detail="salvaged" if fault or left_out else "")
+            _mend(source, left_out, is_salvaged=bool(fault or left_out))
             if old_key:
                 source.database.rotate_key(key)
             _fill(url, source)
@@ -156,6 +149,19 @@ def _revocations_in_file(path: Path, source: Store) -> list[Revocation] | None:
         if connection.execute(first).first() == own.execute(first).first():
             return list(revocations_in(connection).values())
     return None
+
+
+def _mend(source: Store, left_out: Sequence[Damage], is_salvaged: bool) -> None:
+    with source.database.writing() as connection:
+        for damage in left_out:
+            connection.execute(damage.removal)
+        if is_salvaged:
+            connection.execute(delete(attempts))  # whose digits are not examined
+            if connection.scalar(select(running_clock.c.id)) is None:
+                connection.execute(insert(running_clock).values(id=1, running=0, audit_id=0, jump=0, jumped=0))
+        # An account may have been used since its notice, so each gets a new one.
+        connection.execute(delete(expiry_notices))
+        source.database.audit(connection, "restored", None, detail="salvaged" if is_salvaged else "")
 
 
 def _fill(url: URL, source: Store) -> None:

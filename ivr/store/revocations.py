@@ -39,6 +39,7 @@ class Revocations:
         name = f"revocations-{database.digest('revocations')[:12]}.jsonl"
         self.files = [folder / name for folder in dict.fromkeys(folders)]
         self._recorded = 0  # the newest audit id that this process has seen into the file
+        self._has_warned = False
 
     @contextmanager
     def revoking(self) -> Iterator[Connection]:
@@ -59,8 +60,11 @@ class Revocations:
             listed = set(_read(file)) if file.exists() and not after else set()
             _append(file, [entry for entry in entries.values() if entry not in listed])
             self._recorded = max(entries, default=after)
+            self._has_warned = False
         except OSError as error:
-            log.warning("a restore could bring back what is erased or revoked, since %s: %s", file, error.strerror)
+            if not self._has_warned:
+                log.warning("%s: %s; a restore could bring back what is erased or revoked", file, error.strerror)
+            self._has_warned = True
 
     def files_found(self) -> list[Path]:
         return [file for file in self.files if file.exists()]

@@ -79,6 +79,7 @@ async def test_workers_share_the_calls_and_a_crash_takes_only_its_own(pbx, tmp_p
         metrics = await server.metrics()
         assert metrics["worker_restarts_total"] == metrics["calls_total verify caller-asked operator"] == 1
         assert metrics[f"pbx_connected {pbx.ami.settings.address}"] == metrics["store_up"] == 1
+        assert metrics["accounts_expiring"] == metrics["expiries_waiting"] == 0
         assert min(metrics["frames_total"], metrics["workers_memory_bytes"]) > 50
 
         call = await hold(pbx, Impatient(key=""))

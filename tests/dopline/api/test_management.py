@@ -38,6 +38,14 @@ def test_every_operation_needs_a_token_with_its_role(api):
     api("GET", "/policies", expect=401)
 
 
+def test_an_expiry_is_shown_and_can_be_cancelled(api):
+    api.store.accounts.create("1")
+    api.ahead = 1100 * 86400
+    api.store.expiry.purge()
+    assert api("GET", "/accounts/1")["expires_at"]
+    assert api("PATCH", "/accounts/1", {"expiring": False})["expires_at"] is None
+
+
 @pytest.mark.parametrize("name", ["007", "a/b?c#d", "<b>=é'\""])
 def test_an_account_from_its_code_to_its_erasure(api, name):
     path = f"/accounts/{quote(name, safe='')}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from starlette.testclient import TestClient
@@ -180,3 +181,15 @@ def test_a_softphone_is_told_why_it_is_cut_off(site, messages, complaint):
             notes.append(json.loads(received.get("text") or "{}"))
     assert [complaint in note["why"] for note in notes if note.get("kind") == "refused"] == [True]
     assert not site.app.state.softphones.live
+
+
+def test_an_expiry_is_shown_and_an_administrator_can_keep_the_account(site, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(site.store.database, "now", lambda: time.time() - 1090 * 86400)
+        site.store.accounts.create("idle")
+    site.store.expiry.purge()
+    client = client_of(site, "ada")
+    assert "due to be erased" in client.get("/account?name=idle").text
+    assert "expiring" in client.get("/accounts").text.lower()
+    assert client.post("/account/keep", data={**client.form, "name": "idle"}).status_code == 303
+    assert "due to be erased" not in client.get("/account?name=idle").text
