@@ -84,8 +84,10 @@ class _Spectrogram:
         self._cells -= _local_mean(self._cells, grid.neighbour_frames, 1)
 
     def signs(self) -> bytes:
-        start = _loudest_span(self._power, self._grid.span)
-        return np.packbits(self._cells[start : start + self._grid.span : self._grid.row_step] > 0).tobytes()
+        grid = self._grid
+        power = self._power.sum(axis=1)
+        start = np.correlate(np.log(power + power.sum() / len(power) / 100), np.ones(grid.span)).argmax()
+        return np.packbits(self._cells[start : start + grid.span : grid.row_step] > 0).tobytes()
 
     def likeness(self, signs: NDArray[np.uint8]) -> float:
         grid = self._grid
@@ -153,14 +155,6 @@ def _band_power(spectra: Spectra, low: int, high: int) -> Frames:
         for b in range(len(band)):
             power[t, b] = band[b].real ** 2 + band[b].imag ** 2
     return power + np.float32(1e-4 * power.sum() / power.size + 1e-12)
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _loudest_span(power: Frames, span: int) -> int:
-    """The first of the `span` frames in a row that have the greatest log power."""
-    totals = np.array([frame.sum() for frame in power])
-    levels = np.log(totals + totals.mean() / 100)
-    return int(np.array([levels[t : t + span].sum() for t in range(len(levels) - span + 1)]).argmax())
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
