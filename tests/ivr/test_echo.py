@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage, signal
 
 from ivr.echo import find_echo, remove_echo
 from sim.lines import Echo
@@ -47,6 +48,31 @@ def test_the_delay_is_found_to_the_sample_wherever_the_prompt_lies(length, start
     found = find_echo(returned, [(start / SAMPLE_RATE, pcm)])
     if np.count_nonzero(np.abs(returned) > 0.005) > 1500:
         assert found.delay == delay
+
+
+def plain_match(heard, prompt):
+    """The strength and delay of the best match, by correlating whitened waveforms."""
+
+    def whiten(samples, floor):
+        spectra = signal.stft(samples, window="cosine")[2]
+        spectra[:10] = spectra[106:] = 0
+        return signal.istft(spectra / (abs(spectra) + floor * abs(spectra).max()), window="cosine")[1]
+
+    heard, prompt = whiten(heard, 1e-4), whiten(prompt, 0.05)
+    chance = signal.correlate(ndimage.uniform_filter(heard**2, 256), prompt**2)
+    strength = abs(signal.correlate(heard, prompt)) / np.sqrt(chance + 0.01 * chance.max())
+    return strength.max(), strength.argmax() - len(prompt) + 1
+
+
+@pytest.mark.parametrize("delay", range(1000, 1128, 16))
+def test_the_search_agrees_with_a_plain_correlation_at_every_lag_within_a_hop(delay):
+    prompt = from_pcm(prompts().pcm("7"))
+    heard = np.pad(prompt, (delay, 1000)) / 10
+    heard += np.random.default_rng(delay).normal(0, heard.std(), len(heard)).astype(np.float32)
+    strength, plain_delay = plain_match(heard, prompt)
+    found = find_echo(heard, [(0, prompts().pcm("7"))])
+    assert found.delay == plain_delay == delay
+    assert found.strength == pytest.approx(strength, rel=0.15)
 
 
 def test_a_prompt_that_barely_touches_the_answer_is_no_echo():
