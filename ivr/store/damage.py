@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Delete, Row, RowMapping, Table, delete, select
+from sqlalchemy import Connection, Delete, Row, RowMapping, Table, bindparam, delete, select
 
 from ivr.store.database import Database
 from ivr.store.errors import Damaged
@@ -38,6 +38,12 @@ _CONTEXTS: dict[Table, Callable[[Row[Any], str], dict[str, tuple[str, ...]]]] = 
     },
     call_audio: lambda row, _: {"sealed": ("audio", row.call_id)},
     challenges: lambda row, _: {"sealed": ("challenge", row.digest)},
+}
+_OWN_ROWS = {
+    table: select(table).join(calls).where(calls.c.account_id == bindparam("of"))
+    if table is call_audio
+    else select(table).where(table.c.account_id == bindparam("of"))
+    for table in _CONTEXTS
 }
 EVERYTHING = tuple(_CONTEXTS)
 VOICES = (voice_parts, adaptations, held_enrolments)
@@ -80,8 +86,7 @@ def _examine(database: Database, connection: Connection, account: RowMapping, ta
         return lost(None)
     found, missing = [], set(_ESSENTIAL_PARTS if account["enrolment_id"] and voice_parts in tables else ())
     for table in tables:
-        own = select(table).join(calls) if table is call_audio else select(table)
-        for row in connection.execute(own.where(table.c.get("account_id", calls.c.account_id) == owner.id)):
+        for row in connection.execute(_OWN_ROWS[table], {"of": owner.id}):
             if not _opens(owner, table, row):
                 removal = delete(table).where(*(column == row._mapping[column] for column in table.primary_key))
                 found.append(Damage(owner.id, name, table.name, removal))
