@@ -43,7 +43,8 @@ class Installation:
     def enrol(self, account: str, takes: Sequence[Take], *, consent: str | Consent = "", replace: bool = False) -> None:
         """`consent` is the wording that the speaker agreed to. An enrolled account needs `replace`.
 
-        A voice that is on the watchlist, or unlike the one that it replaces, is held for approval, with an InputError.
+        Takes of more than one voice, or of one that is watched or is unlike the one that it replaces, are held for
+        approval, with an InputError.
         """
         if not replace and self.store.attempts.standing(check_account_name(account)) is not Standing.NOT_ENROLLED:
             raise InputError(f"account {account!r} is enrolled already; to change its voice, ask to replace it")

@@ -25,6 +25,11 @@ from verifier.free_speech import FreeSpeech
 from verifier.trials import refusal
 
 LONGEST_ATTEMPT: Seconds = 60
+_WHY_HELD = {
+    Reason.WATCHLISTED: "the voice is on the watchlist",
+    Reason.MIXED_VOICES: "the recordings seem to be of more than one person",
+    Reason.VOICE_DIFFERS: "the voice is not the one that it would replace",
+}
 _REFUSALS: dict[str | None, Ending] = {
     "wrong-digits": (Result.REJECTED, Reason.WRONG_DIGITS),
     "no-speech": (Result.NO_INPUT, Reason.NO_SPEECH),
@@ -55,8 +60,7 @@ def enrol_recordings(
     agreed = consent if isinstance(consent, Consent) else Consent(consent, method, datetime.now(UTC))
     voice, answers = new_voice(verifier, checked, agreed, verifier.enrol(checked))
     if cause := submit_enrolment(verifier, store, account, voice, answers):
-        why = "is on the watchlist" if cause is Reason.WATCHLISTED else "is not the one that it would replace"
-        raise InputError(f"the voice {why}, so this enrolment waits for approval; see `dopline held list`")
+        raise InputError(f"{_WHY_HELD[cause]}, so this enrolment waits for approval; see `dopline held list`")
 
 
 def within_limit(takes: Iterable[Take]) -> list[Take]:

@@ -60,6 +60,7 @@ class Reason(StrEnum):
     NOT_ENROLLED = "not-enrolled"  # or no such account
     REPLAYED = "replayed"
     WATCHLISTED = "watchlisted"
+    MIXED_VOICES = "mixed-voices"
     BAD_CODE = "bad-code"
     RIGHTS_LOST = "rights-lost"
     POOR_SPEECH = "poor-speech"
@@ -86,6 +87,7 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.NOT_ENROLLED: "The account is unknown or has no voice, or it was erased or enrolled anew during the call.",
     Reason.REPLAYED: "This audio has been heard before, so it may be a recording.",
     Reason.WATCHLISTED: "The voice is like that of a call that was marked as fraud.",
+    Reason.MIXED_VOICES: "The recordings of the enrolment seem to be of more than one person.",
     Reason.BAD_CODE: "The enrolment code was wrong, expired or used.",
     Reason.RIGHTS_LOST: "The user or token that began the enrolment was removed, or lost its role, before the end.",
     Reason.POOR_SPEECH: "Too few of the digits could be used to enrol from.",
@@ -93,7 +95,7 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.VOICEPRINT_SAVED: "The voice was enrolled.",
     Reason.CONSENT_REFUSED: "The caller declined to enrol, and no speech was recorded.",
     Reason.CALLER_ASKED: "The caller asked for a person.",
-    Reason.NEEDS_REVIEW: "The voice is unlike the one it would replace, or is watched, so it waits for approval.",
+    Reason.NEEDS_REVIEW: "The voice is watched, mixed, or unlike the one it would replace, so it waits for approval.",
     Reason.NO_ACCOUNT: "The caller keyed in no account.",
     Reason.NO_CODE: "The caller keyed in no enrolment code.",
     Reason.NO_CONSENT: "The caller did not answer the question about consent.",

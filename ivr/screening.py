@@ -1,4 +1,4 @@
-"""An enrolment is saved only if its voice is not watched, and is like the one that it replaces."""
+"""An enrolment is saved only if it is one voice, which is not watched, and is like the one that it replaces."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from verifier.derived import Voiceprint
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.fingerprints import fingerprints, word_spectrograms
+from verifier.one_voice import is_one_voice
 
 # Not the policy's: a lenient one would let accounts be taken over.
 _TO_REPLACE = OperatingPoint(false_accept_rate=0.001)
@@ -72,6 +73,8 @@ def submit_enrolment(
     """Saves the voice, or else holds it for an operator and says why."""
     if is_watched(verifier, store, voice.voiceprint):
         cause = Reason.WATCHLISTED
+    elif not is_one_voice(verifier, answers):
+        cause = Reason.MIXED_VOICES
     elif not _may_replace(verifier, store, account, answers):
         cause = Reason.VOICE_DIFFERS
     else:

@@ -22,7 +22,7 @@ class HeldEnrolment:
     account: str = field(repr=False)
     id: str
     held_at: datetime
-    cause: str  # voice-differs or watchlisted
+    cause: str  # voice-differs, mixed-voices or watchlisted
     consent: Consent
 
 

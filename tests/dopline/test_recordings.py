@@ -11,6 +11,7 @@ from dopline.cli import main
 from sim.speakers import read_speakers, silence
 from tests.memory_cap import run_capped
 from verifier.audio_files import write_audio
+from verifier.tables import read_table, write_table
 
 DIGITS = "047193"
 
@@ -104,6 +105,17 @@ def test_a_small_file_that_unpacks_to_ten_minutes_is_refused_in_little_memory(tm
         path.write_bytes(path.read_bytes()[:22] + bytes(4) + path.read_bytes()[26:])
     result = run_capped(["verify", "1", path, "-d", DIGITS], 400)
     assert (result.returncode, "longer than the limit of 60 s" in result.stderr) == (2, True), result.stderr
+
+
+def test_two_people_under_one_account_wait_for_an_operator(run, corpus):
+    rows = [row for row in read_table(corpus / "dev" / "enrol.csv", ["path"]) if row.account() in ("m20", "m21")]
+    files = [["joint", row.recording().path, row.get("digits")] for row in rows]
+    write_table(Path("t.csv"), ["account", "path", "digits"], files)
+    for command, status in ((["enrol", "joint"], 2), (["enrol-all", "--consent", "I agree to all this."], 1)):
+        code, output = run(*command, "t.csv")
+        assert (code, "more than one person" in output) == (status, True)
+    assert [each["cause"] for each in json.loads(run("held", "list", "--json")[1])] == ["mixed-voices"]
+    assert "not enrolled" in run("verify", "joint", "m21.wav", "-d", DIGITS)[1]
 
 
 def test_from_python(tmp_path, corpus, attempts):

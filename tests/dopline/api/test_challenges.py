@@ -130,6 +130,14 @@ def test_what_browsers_phones_and_call_recorders_make_is_verified(api, holder):
         assert api("PUT", f"/verifications/{challenge['id']}{query}", content=audio)["verified"]
 
 
+def test_an_enrolment_by_two_people_in_turn_waits_for_an_operator(api, people):
+    challenge = api("POST", "/enrolments", {"account": "1", "vouched": True})
+    said = [people[number % 2].say(prompt) for number, prompt in enumerate(challenge["prompts"])]
+    upload = {"consent": True, "recordings": [base64.b64encode(encoded(each)).decode() for each in said]}
+    assert api("PUT", f"/enrolments/{challenge['id']}", upload)["reason"] == "needs-review"
+    assert api("GET", "/accounts/1")["standing"] == "not-enrolled"
+
+
 def test_nothing_is_enrolled_without_authority_consent_and_the_prompted_digits(api, people):
     api("POST", "/enrolments", {"account": "1"}, expect=422)
     api("POST", "/enrolments", {"account": "1", "vouched": True}, "application", expect=403)
