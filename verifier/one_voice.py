@@ -14,14 +14,15 @@ from verifier.answer import Answer, Word
 from verifier.engine import Verifier
 from verifier.system import DEFAULT_SYSTEM
 
-# The least likeness of one voice, by system and by whether speech is free: `python -m benchmarks.one_voice --fit`.
+# The least likeness of one voice, by system and by whether speech is free. From `python -m benchmarks.one_voice CORPUS
+# --fit`, with `--held-wrongly 0.03` for dop.
 LEAST_LIKENESS = {
-    ("dop", False): 0.0,
-    ("hasas", False): 0.0,
-    ("gmm", False): 0.0,
-    ("smm", False): 0.0,
-    ("gmm", True): 0.0,
-    ("smm", True): 0.0,
+    ("dop", False): -3.05,
+    ("hasas", False): -0.58,
+    ("gmm", False): -1.11,
+    ("smm", False): -1.93,
+    ("gmm", True): -1.75,
+    ("smm", True): -2.28,
 }
 _FREE = "?"  # the digit of a piece of free speech
 _PIECES_PER_PASSAGE = 3
