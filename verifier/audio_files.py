@@ -213,12 +213,12 @@ def _part(container: InputContainer, start: Seconds, end: Seconds, longest: Seco
         for frame in container.decode(stream):
             rate = frame.sample_rate
             if position is None:
-                position = round((frame.time - origin) * rate) if must_seek else 0
+                position = round(((frame.time or 0) - origin) * rate) if must_seek else 0
             first, last = (round(min(max(time * rate - position, 0), frame.samples)) for time in (start, end))
             position += frame.samples
             # These two containers may leave gaps, where a recorder paused or sent nothing during silence.
-            has_gaps = container.format.name.startswith(("matroska", "mov")) and frame.pts is not None
-            reached = frame.time + frame.samples / rate if has_gaps else position / rate
+            has_gaps = container.format.name.startswith(("matroska", "mov"))
+            reached = frame.time + frame.samples / rate if has_gaps and frame.time else position / rate
             if min(position / rate, end) - start > longest + 0.5 / rate:
                 raise too_long
             cost += max(frame.samples * frame.layout.nb_channels, _LEAST_FRAME_COST)
