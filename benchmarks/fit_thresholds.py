@@ -8,8 +8,11 @@ The floor is a line, against the logarithm of the false-accept rate, through two
     1%     the score that 1% of rehearsed whole calls, of 6 to 12 digits, by impostors of the holder's sex reach
     0.1%   0.1 above the first impostor's score in the fixed trials, of 6 digits, for which that rate has no room
 
-Whole calls are not used at 0.1%, where two pairs of callers decide the result, but what they would give is printed.
-Every system gets that floor. The watchlist's calibration is what `dopline train` fits on CORPUS/train, for `dop` alone.
+Neither is ever lowered: so few callers can show that a floor is too low, but not that a lower one is safe. Whole calls
+are not used at 0.1%, where two pairs of callers decide the result, but what they would give is printed. Every system
+gets that floor.
+
+The watchlist's calibration is what `dopline train` fits on CORPUS/train, for `dop` alone.
 """
 
 import argparse
@@ -48,6 +51,8 @@ def fit_floor(verifier: Verifier, corpus: Path, noises: Sequence[Samples]) -> Fl
     scored = score_trials(corpus / "dev" / "enrol.csv", corpus / "dev" / "trials.csv", verifier)
     fixed = sorted((each.score or 0 for each in scored if each.trial.get("label") == "impostor"), reverse=True)
     lenient, strict = float(np.quantile(calls, 0.99)), fixed[len(fixed) // 1000] + _MARGIN
+    print(f"These callers need {lenient:.3f} at 1%, and {strict:.3f} at 0.1%.")
+    lenient, strict = max(lenient, calibration.floor.at(0.01)), max(strict, calibration.floor.at(0.001))
     floor = Floor(round(0.01 * 10 ** (lenient / (strict - lenient)), 4), round(strict - lenient, 2))
     print(f"Whole calls would put the threshold for 0.1% at {np.quantile(calls, 0.999):.2f}.")
     for name, each in (("now", calibration.floor), ("fitted", floor)):
