@@ -25,6 +25,7 @@ from verifier.system import SYSTEMS
 from verifier.tables import read_table
 
 Words = Mapping[str, Sequence[Samples]]  # a speaker's, by digit
+_HELD_WRONGLY = 0.03  # of these enrolments of one speaker, many of which are short or over several lines
 _GROUP = 5  # digits in a take, as on a call
 _PAUSE = 800  # samples
 
@@ -101,12 +102,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--fit", action="store_true")
-    parser.add_argument(
-        "--held-wrongly",
-        type=float,
-        default=0.005,
-        help="the share of one speaker's enrolments to fit to; two in five of them are over several lines",
-    )
     parser.add_argument("--system", action="append", choices=SYSTEMS, help="default: all")
     parser.add_argument("--repeats", type=int, default=1, help="enrolments of each kind for each speaker")
     args = parser.parse_args()
@@ -137,7 +132,7 @@ def main() -> None:
             seconds.append(time.process_time() - started)
         if args.fit:
             genuine = np.concatenate(list(rated.values()))
-            limit = math.floor(100 * np.quantile(genuine, args.held_wrongly, method="lower")) / 100
+            limit = math.floor(100 * np.quantile(genuine, _HELD_WRONGLY, method="lower")) / 100
         print(f"{system}{', free speech' * is_free}: limit {limit}, median {1000 * np.median(seconds):.0f} ms of CPU")
         for case, values in rated.items():
             print(f"  {case:32} held {sum(value < limit for value in values):3} of {len(values)}", flush=True)

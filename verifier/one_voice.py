@@ -14,15 +14,14 @@ from verifier.answer import Answer, Word
 from verifier.engine import Verifier
 from verifier.system import DEFAULT_SYSTEM
 
-# The least likeness of one voice, by system and by whether speech is free. From `python -m benchmarks.one_voice CORPUS
-# --fit`, with `--held-wrongly 0.03` for dop.
+# The least likeness of one voice, by system and by whether speech is free: `python -m benchmarks.one_voice --fit`.
 LEAST_LIKENESS = {
     ("dop", False): -3.05,
-    ("hasas", False): -0.58,
-    ("gmm", False): -1.11,
-    ("smm", False): -1.93,
-    ("gmm", True): -1.75,
-    ("smm", True): -2.28,
+    ("hasas", False): -0.22,
+    ("gmm", False): -0.65,
+    ("smm", False): -0.97,
+    ("gmm", True): -1.13,
+    ("smm", True): -1.7,
 }
 _FREE = "?"  # the digit of a piece of free speech
 _PIECES_PER_PASSAGE = 3
