@@ -27,9 +27,9 @@ _TAPER = np.sin(np.pi * (np.arange(_WINDOW) + 0.5) / _WINDOW).astype(np.float32)
 # The share of a correlation that is left at each lag around a hop, where the two tapers no longer coincide.
 _TAPER_OVERLAP = np.correlate(_TAPER, _TAPER, "same")[_HOP // 2 : -_HOP // 2] / _HOP
 _LOW, _HIGH = 10, 106  # bins: 300 to 3300 Hz
-_HEARD_FLOOR, _PROMPT_FLOOR = 1e-4, 0.05  # of the peak; whitening gives what is fainter less weight
-# Callers who say the same digits as the prompt score up to about 6, and one word in 400 a little more.
-_DETECTION, _CERTAINTY = 6.3, 7.8
+_HEARD_FLOOR, _PROMPT_FLOOR = 1e-4, 0.12  # of the peak; whitening gives what is fainter less weight
+# Callers who say the same digits as the prompt score up to about 6, and one word in 300 a little more.
+_DETECTION, _CERTAINTY = 6.5, 8.0
 
 # Removing it.
 _MOST_DELAYS = 10  # each path has one, and so has each stretch between frames that were never sent

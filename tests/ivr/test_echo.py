@@ -58,7 +58,7 @@ def plain_match(heard, prompt):
         spectra[:10] = spectra[106:] = 0
         return signal.istft(spectra / (abs(spectra) + floor * abs(spectra).max()), window="cosine")[1]
 
-    heard, prompt = whiten(heard, 1e-4), whiten(prompt, 0.05)
+    heard, prompt = whiten(heard, 1e-4), whiten(prompt, 0.12)
     chance = signal.correlate(ndimage.uniform_filter(heard**2, 256), prompt**2)
     strength = abs(signal.correlate(heard, prompt)) / np.sqrt(chance + 0.01 * chance.max())
     return strength.max(), strength.argmax() - len(prompt) + 1
