@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from dopline.options import between
-from ivr.actions import Heard
-from ivr.echo import remove_echo
-from ivr.endpointing import MARGIN
+from dopline.commands.common import between
+from ivr.audio.echo import remove_echo
+from ivr.audio.endpointing import MARGIN
 from ivr.results import Result
+from ivr.session.actions import Heard
 from ivr.settings import CallSettings
-from sim.caller import Caller
-from sim.cast import Cast, scratch_stage
-from sim.lines import LINES
-from sim.memory import run_calls
-from sim.speakers import Repertoire, read_speakers, silence
-from sim.transport import Stage
-from verifier.answer import Take
+from sim.callers.caller import Caller
+from sim.callers.cast import Cast, scratch_stage
+from sim.callers.lines import LINES
+from sim.callers.speakers import Repertoire, read_speakers, silence
+from sim.stage import Stage
+from sim.transports.memory import run_calls
 from verifier.audio import Seconds, excerpt
 from verifier.engine import Verifier
-from verifier.tables import read_table
+from verifier.formats.tables import read_table
+from verifier.types import Take
 
 _PROMPT_STARTS: tuple[Seconds, Seconds] = (-1.3, 0)  # from the start of the caller's turn
 

@@ -25,19 +25,18 @@ from threadpoolctl import threadpool_limits
 
 from sim.benchmarks.accuracy import sex_of
 from verifier.audio import Samples
-from verifier.audio_files import read_noises
+from verifier.audio.files import read_noises
 from verifier.calibration import Floor, WatchlistCalibration
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
+from verifier.evaluation.trials import score_trials
 from verifier.model import SHIPPED_MODEL, read_thresholds, write_thresholds
-from verifier.system import SYSTEMS
-from verifier.training.corpus import read_corpus
+from verifier.systems.base import SYSTEMS
+from verifier.training.corpus import digit_speech, read_corpus
 from verifier.training.pipeline import Recipe, train
 from verifier.training.recogniser import realign
 from verifier.training.rehearsal import Caller, Trials, rehearse, score_callers
-from verifier.training.speakers import digit_speech
 from verifier.training.watchlist import compare_calls, marked_calls
-from verifier.trials import score_trials
 
 _LOOKS = range(OperatingPoint.min_digits, OperatingPoint.max_digits + 1)
 _RATES = (0.01, 0.001)

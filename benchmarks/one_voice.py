@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sim.lines import LINES
-from verifier.answer import DIGITS, Take
+from sim.callers.lines import LINES
+from verifier.asr.free_speech import FreeSpeech
 from verifier.audio import Samples, excerpt
-from verifier.audio_files import read_noises
+from verifier.audio.files import read_noises
 from verifier.engine import Verifier
-from verifier.free_speech import FreeSpeech
-from verifier.one_voice import LEAST_LIKENESS, likeness
-from verifier.system import SYSTEMS
-from verifier.tables import read_table
+from verifier.formats.tables import read_table
+from verifier.fraud.one_voice import LEAST_LIKENESS, likeness
+from verifier.systems.base import SYSTEMS
+from verifier.types import DIGITS, Take
 
 Words = Mapping[str, Sequence[Samples]]  # a speaker's, by digit
 _HELD_WRONGLY = 0.03  # of these enrolments of one speaker, many of which are short or over several lines

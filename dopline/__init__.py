@@ -10,33 +10,33 @@ import verifier  # noqa: F401 (it turns telemetry off, before the program can im
 
 if TYPE_CHECKING:
     from dopline.installation import Installation as Installation
-    from ivr.recordings import Verdict as Verdict
+    from ivr.recordings.direct import Verdict as Verdict
     from ivr.store.errors import StoreError as StoreError
-    from verifier.answer import Take as Take
-    from verifier.audio_files import read_audio as read_audio
+    from verifier.asr.free_speech import FreeSpeech as FreeSpeech
+    from verifier.audio.files import read_audio as read_audio
     from verifier.decision import Decision as Decision
     from verifier.decision import OperatingPoint as OperatingPoint
     from verifier.engine import Verifier as Verifier
     from verifier.errors import InputError as InputError
-    from verifier.free_speech import FreeSpeech as FreeSpeech
-    from verifier.report import summarise as summarise
-    from verifier.trials import score_trials as score_trials
-    from verifier.trials import write_scores as write_scores
+    from verifier.evaluation.report import summarise as summarise
+    from verifier.evaluation.trials import score_trials as score_trials
+    from verifier.evaluation.trials import write_scores as write_scores
+    from verifier.types import Take as Take
 else:
     _MODULES = {
         "Decision": "verifier.decision",
-        "FreeSpeech": "verifier.free_speech",
+        "FreeSpeech": "verifier.asr.free_speech",
         "InputError": "verifier.errors",
         "Installation": "dopline.installation",
         "OperatingPoint": "verifier.decision",
         "StoreError": "ivr.store.errors",
-        "Take": "verifier.answer",
-        "Verdict": "ivr.recordings",
+        "Take": "verifier.types",
+        "Verdict": "ivr.recordings.direct",
         "Verifier": "verifier.engine",
-        "read_audio": "verifier.audio_files",
-        "score_trials": "verifier.trials",
-        "summarise": "verifier.report",
-        "write_scores": "verifier.trials",
+        "read_audio": "verifier.audio.files",
+        "score_trials": "verifier.evaluation.trials",
+        "summarise": "verifier.evaluation.report",
+        "write_scores": "verifier.evaluation.trials",
     }
     __all__ = sorted(_MODULES)
 

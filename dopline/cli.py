@@ -40,10 +40,6 @@ SUBCOMMANDS = {
     "benchmark": {
         "accuracy": "cross-validate by speaker, beside a peer",
         "speed": "time the verifier beside a peer",
-        "papers": "test the claims of the two papers on a corpus",
-        "recognisers": "count the digit errors and CPU time of ASR front ends",
-        "store": "time the console's queries on a store with many calls",
-        "commands": "time the operator's commands and the HTTP API on a store of any size",
         "load": "carry many calls at once in real time",
     },
 }
@@ -53,10 +49,17 @@ OUTPUT_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="dopline", description="Check who is calling by their voice.")
+    return run_command(parser, COMMANDS, "dopline.commands", argv)
+
+
+def run_command(
+    parser: argparse.ArgumentParser, commands: Mapping[str, str], package: str, argv: Sequence[str] | None
+) -> int:
+    """Each command is a module of `package`, with `add_arguments` and `run`."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
     parser.add_argument("--version", action="version", version=_version() if "--version" in arguments else "")
-    _add_commands(parser, COMMANDS, "dopline.commands", arguments)
+    _add_commands(parser, commands, package, arguments)
     if not arguments:
         parser.print_help(sys.stderr)
         return BAD_INPUT

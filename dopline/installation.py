@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from ivr.admin.setup import open_store, set_up
 from ivr.config import CONFIG_NAME, read_config
-from ivr.recordings import Verdict, enrol_recordings, verify_recording
-from ivr.setup import open_store, set_up
+from ivr.recordings.direct import Verdict, enrol_recordings, verify_recording
 from ivr.store import Consent, Standing, check_account_name
-from verifier.answer import Take
 from verifier.engine import Verifier
 from verifier.errors import InputError
+from verifier.types import Take
 
 
 class Installation:

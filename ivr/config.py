@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from ivr.network import AmiSettings, HttpSettings, ServerSettings
-from ivr.settings import CallSettings
-from ivr.store.settings import StoreSettings
+from ivr.settings import AmiSettings, CallSettings, HttpSettings, ServerSettings, StoreSettings
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
+from verifier.formats.toml import read_toml
 from verifier.settings import VerifierSettings
-from verifier.toml_files import read_toml
 from verifier.validation import Settings, kinds
 
 CONFIG_NAME = "dopline.toml"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import soundfile
 
-from prompts.catalogue import BUNDLED, read_texts
+from ivr.audio.prompts import BUNDLED, read_texts
 from prompts.synthesis import Voice
-from verifier.answer import DIGITS
 from verifier.audio import SAMPLE_RATE
+from verifier.types import DIGITS
 
 VOICE = "en_US-ljspeech-medium"
 # The voice learnt from sentences, and slurs a lone word ("poor", "fine") unless its punctuation suits.

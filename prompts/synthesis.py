@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
 from verifier.audio import SAMPLE_RATE, Samples
-from verifier.channel import speech_level
+from verifier.audio.channel import speech_level
 
 _LEVEL = 0.09  # about -21 dB of full scale
 _SILENCE_BELOW_PEAK = 10 ** (-46 / 20)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ivr.admin.setup import open_store
+from ivr.audio.prompts import PromptSet
 from ivr.config import read_config
-from ivr.setup import open_store
 from ivr.store import Role
-from prompts.catalogue import PromptSet
-from sim.cast import Cast
-from sim.lines import LINES
-from sim.memory import run_calls
-from sim.speakers import Repertoire
-from sim.transport import Stage
+from sim.callers.cast import Cast
+from sim.callers.lines import LINES
+from sim.callers.speakers import Repertoire
+from sim.stage import Stage
+from sim.transports.memory import run_calls
 from tests.serving import install
 
 PASSWORD = "correct horse battery"

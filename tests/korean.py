@@ -12,9 +12,9 @@ import soundfile
 import soxr
 
 from verifier.audio import SAMPLE_RATE
-from verifier.audio_files import write_audio
+from verifier.audio.files import write_audio
+from verifier.formats.tables import write_table
 from verifier.settings import VerifierSettings
-from verifier.tables import write_table
 
 NUMERALS = ("영/공", "일", "이", "삼", "사", "오", "육", "칠", "팔", "구")
 # Of espeak-ng's numerals Vosk knows only 2, 3 and 5, so whole calls use ten words that it does know.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sim.namespace import loopback_only
+from sim.rig.asterisk import loopback_only
 from tests.serving import until
 from verifier.errors import InputError
 

@@ -3,18 +3,19 @@
 from functools import cache
 from types import SimpleNamespace
 
-from ivr.actions import Finish, Play, Question, RunJob
-from ivr.events import Audio, JobDone, JobFailed, Key, Tick
+from ivr.audio import FRAME, FRAME_BYTES, SILENCE
+from ivr.audio.prompts import PromptSet
 from ivr.jobs.verification import decide
-from ivr.playout import FRAME, FRAME_BYTES, SILENCE
 from ivr.policy import Policy
 from ivr.results import CallRequest, Outcome, Reason, Result, Standing
 from ivr.session import Session
+from ivr.session.actions import Finish, Play, Question, RunJob
+from ivr.session.events import Audio, JobDone, JobFailed, KeyPress, Tick
 from ivr.session.jobs import Attempt, Hear, Look, Recognition
 from ivr.settings import CallSettings
-from prompts.catalogue import PromptSet
-from verifier.answer import Check, Quality
+from verifier.audio import Quality
 from verifier.decision import Decision, OperatingPoint
+from verifier.types import Check
 
 GOOD = Quality(level=-20, signal_to_noise=30, clipped=0)
 prompts = cache(PromptSet.load)
@@ -75,7 +76,7 @@ class ScriptedCall:
 
     def press(self, keys):
         for key in keys:
-            self.send(Key(key))
+            self.send(KeyPress(key))
 
     def speak(self):
         word = prompts().recordings["1"]

@@ -9,22 +9,22 @@ from dataclasses import dataclass, field
 import numpy as np
 import soundfile
 
-from ivr.actions import Question
+from ivr.admin.setup import open_store, set_up
+from ivr.audio import SILENCE
+from ivr.audio.prompts import BUNDLED, TEXTS, PromptSet
 from ivr.config import read_config
-from ivr.network import AmiSettings, ServerSettings
-from ivr.playout import SILENCE
 from ivr.results import CallRequest
+from ivr.session.actions import Question
 from ivr.session.enrolment import AGREE_KEY
-from ivr.setup import open_store, set_up
-from ivr.telephony.frames import FrameParser, Kind, encode
-from prompts.catalogue import BUNDLED, TEXTS, PromptSet
-from sim.caller import new_call_id
-from sim.cast import Cast
-from sim.lines import LINES
-from sim.live import DialplanResult
-from sim.served import write_config
-from sim.speakers import Repertoire
-from sim.transport import Stage
+from ivr.settings import AmiSettings, ServerSettings
+from ivr.telephony.audiosocket import FrameParser, Kind, encode
+from sim.callers.caller import new_call_id
+from sim.callers.cast import Cast
+from sim.callers.lines import LINES
+from sim.callers.speakers import Repertoire
+from sim.rig.served import write_config
+from sim.stage import Stage
+from sim.transports.live import DialplanResult
 from tests.whole_calls import speakers_in
 
 AMI = AmiSettings(secret="for-a-test")

@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from ivr.actions import Heard
 from ivr.results import Purpose
+from ivr.session.actions import Heard
 from ivr.settings import CallSettings
-from sim.cast import Cast, scratch_stage
-from sim.lines import LINES
-from sim.memory import run_calls
-from sim.speakers import SYNTHETIC_WORDS, Repertoire, read_speakers
-from sim.transport import Stage
+from sim.callers.cast import Cast, scratch_stage
+from sim.callers.lines import LINES
+from sim.callers.speakers import SYNTHETIC_WORDS, Repertoire, read_speakers
+from sim.stage import Stage
+from sim.transports.memory import run_calls
 from verifier.decision import OperatingPoint
 
 speakers_in = cache(read_speakers)

@@ -9,16 +9,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from verifier.answer import Answer, Take, Word, parse_digits
+from verifier.asr.free_speech import SECONDS_PER_DIGIT, AnyWords, digits_worth
 from verifier.audio import SAMPLE_RATE, Samples
+from verifier.audio.features import FRAMING, Indices
 from verifier.decision import Decision, OperatingPoint
-from verifier.derived import Arrays, Evidence, Voiceprint
 from verifier.errors import InputError, UnusableTake
-from verifier.features import FRAMING
-from verifier.free_speech import SECONDS_PER_DIGIT, AnyWords, digits_worth
-from verifier.hmm import Indices
 from verifier.model import SHIPPED_MODEL, Model, read_model
-from verifier.system import DEFAULT_SYSTEM, TEXT_INDEPENDENT
+from verifier.systems.base import DEFAULT_SYSTEM, TEXT_INDEPENDENT
+from verifier.types import Answer, Arrays, Evidence, Take, Voiceprint, Word, parse_digits
 
 FEWEST_ENROLMENT_DIGITS = 10
 _DIGITS_PER_ADAPTATION = 6

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from verifier.acoustic import AcousticModel, digest
+from verifier.asr.acoustic import AcousticModel, digest
+from verifier.asr.recogniser import BuiltInRecogniser, Recogniser
+from verifier.asr.vocabulary import Vocabulary
 from verifier.calibration import Calibration, Floor, WatchlistCalibration
-from verifier.embedding import WithEmbedding
 from verifier.errors import InputError
-from verifier.files import replacing
-from verifier.recogniser import BuiltInRecogniser, Recogniser
-from verifier.system import System, system_loader
-from verifier.vocabulary import Vocabulary
+from verifier.formats.atomic import replacing
+from verifier.systems.base import System, system_loader
+from verifier.systems.embedding import WithEmbedding
 
 SHIPPED_MODEL = Path(__file__).parent / "models" / "english"
 FORMAT = 1

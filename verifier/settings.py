@@ -1,6 +1,6 @@
 """Which model, scoring system and ASR front end to use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,13 +31,15 @@ class VerifierSettings(Settings):
             raise InputError("vosk_words is of no use without a Vosk model's folder")
 
     def load(self) -> "Verifier":
+        from verifier.asr.vosk import VoskRecogniser
         from verifier.engine import Verifier
-        from verifier.vosk import with_vosk
 
         verifier = Verifier.load(self.model, self.system)
         if self.vosk is None:
             return verifier
-        return with_vosk(verifier, self.vosk, digits_by_word(self.vosk_words))
+        # `digits` gives the digit that each word means. Voiceprints stay valid.
+        vosk = VoskRecogniser(self.vosk, digits_by_word(self.vosk_words), verifier.model.recogniser)
+        return Verifier(replace(verifier.model, front_end=vosk))
 
 
 def digits_by_word(words: tuple[str, ...]) -> dict[str, str]:

@@ -5,8 +5,7 @@ import math
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store, save_privately, scoring_verifier
-from dopline.reports import Report, cell, facts, table
+from dopline.commands.common import Actions, Report, cell, facts, run_on_store, save_privately, scoring_verifier, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _concerns(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.tuning import Tuner
+    from ivr.admin.tuning import Tuner
 
     tuner = Tuner(store, lambda: scoring_verifier(store, args))
     tuner.refresh()
@@ -74,7 +73,7 @@ def _policy(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _show(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.export import describe_account
+    from ivr.admin.export import describe_account
 
     account = describe_account(store, args.account)
     consent, held = account["consent"], account["held_enrolment"]
@@ -105,7 +104,7 @@ def _revert(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _export(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.export import export_account
+    from ivr.admin.export import export_account
 
     return save_privately(args.file, export_account(store, args.account))
 

@@ -1,8 +1,7 @@
 import argparse
 from dataclasses import asdict
 
-from dopline.options import add_config, add_json
-from dopline.reports import Report, show, table
+from dopline.commands.common import Report, add_config, add_json, show, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +21,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _adapt(args: argparse.Namespace) -> Report:
-    from ivr.adapting import adapt_model
+    from ivr.admin.setup import open_store
     from ivr.config import read_config
+    from ivr.jobs.local_model import adapt_model
     from ivr.policy import DEFAULT_POLICY
-    from ivr.setup import open_store
     from ivr.store.local_model import REFRESH_INTERVAL
 
     config, following = read_config(args.config), f"Every server follows within {REFRESH_INTERVAL:g} s."

@@ -4,9 +4,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store, save_privately
-from dopline.options import between
-from dopline.reports import Report, cell, facts, table
+from dopline.commands.common import Actions, Report, between, cell, facts, run_on_store, save_privately, table
 from ivr.results import Reason, Result, explain
 from verifier.errors import InputError
 
@@ -38,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.export import describe_call
+    from ivr.admin.export import describe_call
     from ivr.store import CallFilter
 
     wanted = CallFilter(args.account, args.result, args.reason, args.label, args.flagged)
@@ -50,7 +48,7 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
 def _live(store: Store, args: argparse.Namespace) -> Report:
     from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-    from dopline.own_server import is_running, own_number
+    from dopline.phone.numbers import is_running, own_number
     from ivr.store import Role
 
     if not is_running(args.settings):
@@ -69,7 +67,7 @@ def _summary(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _show(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.export import describe_call
+    from ivr.admin.export import describe_call
 
     call = describe_call(store.calls.get(args.call))
     call["explanation"] = explain(call["reason"])
@@ -83,7 +81,7 @@ def _show(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _mark(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.watch_notes import after_marking
+    from ivr.store.watchlist import after_marking
 
     watched = store.watchlist.mark(args.call, args.label)
     text = f"Marked call {args.call} as {args.label}.{after_marking(args.label, watched)}"
@@ -91,6 +89,6 @@ def _mark(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _audio(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.export import call_audio
+    from ivr.admin.export import call_audio
 
     return save_privately(args.file, call_audio(store, args.call))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sim.names import LINE_NAMES
 
 if TYPE_CHECKING:
-    from sim.demo import Demo
+    from sim.scenarios.demo import Demo
 
 _SPEED = math.inf  # both ends are in this process, so no idle moment need be waited out
 _CALLS = {  # each one's title, and the result that it should have
@@ -38,13 +38,13 @@ def run(args: argparse.Namespace) -> int:
 
     from threadpoolctl import threadpool_limits
 
+    from ivr.admin.setup import open_store
     from ivr.config import read_config
-    from ivr.setup import open_store
-    from sim.cast import Cast
-    from sim.demo import Demo
-    from sim.lines import LINES
-    from sim.scratch_server import scratch_installation
-    from sim.speakers import SYNTHETIC_WORDS, read_speakers
+    from sim.callers.cast import Cast
+    from sim.callers.lines import LINES
+    from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
+    from sim.rig.scratch_server import scratch_installation
+    from sim.scenarios.demo import Demo
     from verifier.engine import Verifier
 
     cast = Cast(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
@@ -63,9 +63,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
     """True if one did not end as it should."""
-    from sim.transcript import describe_call
+    from sim.scenarios.demo import describe_call
     from verifier.audio import from_pcm
-    from verifier.audio_files import write_audio
+    from verifier.audio.files import write_audio
 
     callers = f"recordings from {args.words}" if args.words else "synthetic voices (text-to-speech), not people"
     pace = "in real time" if args.real_time else "faster than real time"
@@ -85,7 +85,7 @@ def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
 
 
 async def _keep_console_open(config: Path) -> None:
-    from sim.scratch_server import scratch_server
+    from sim.rig.scratch_server import scratch_server
 
     async with scratch_server(config) as (server, invitation):
         print(f"\n{invitation}\nThe other speakers have an account and a call there too.")

@@ -2,7 +2,7 @@ import argparse
 import json
 from dataclasses import asdict
 
-from dopline.options import add_config, add_json
+from dopline.commands.common import add_config, add_json
 
 NEEDS_FIXING = 1
 
@@ -14,8 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ivr.doctor.finding import Status
-    from ivr.doctor.installation import examine
+    from ivr.admin.doctor import Status, examine
 
     findings = []
     for finding in examine(args.config):

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.options import add_channel, add_config, add_ignore_column, add_json
-from dopline.reports import show
+from dopline.commands.common import add_channel, add_config, add_ignore_column, add_json, show
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
-    from verifier.answer import Take
-    from verifier.rows import Row
+    from verifier.formats.tables import Row
+    from verifier.types import Take
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from dopline.enrolment_table import stated_consent
+    from dopline.bulk import stated_consent
     from dopline.installation import Installation
-    from ivr.recordings import within_limit
+    from ivr.recordings.direct import within_limit
     from verifier.audio import SAMPLE_RATE
 
     with Installation(args.config) as installation:
@@ -62,9 +61,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _named_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
-    from verifier.answer import Take, parse_digits
-    from verifier.audio_files import read_audio
-    from verifier.free_speech import FreeSpeech
+    from verifier.asr.free_speech import FreeSpeech
+    from verifier.audio.files import read_audio
+    from verifier.types import Take, parse_digits
 
     if may_be_free and not args.digits:
         yield from (FreeSpeech(read_audio(path, channel=args.channel)) for path in args.files)
@@ -78,7 +77,7 @@ def _named_takes(args: argparse.Namespace, may_be_free: bool) -> Iterator[Take]:
 
 
 def _listed_rows(args: argparse.Namespace, may_be_free: bool) -> list[Row]:
-    from dopline.enrolment_table import read_enrolment_table
+    from dopline.bulk import read_enrolment_table
 
     if args.channel is not None:
         raise InputError("with a CSV file, give each recording's channel in a column named channel")
@@ -90,8 +89,8 @@ def _listed_rows(args: argparse.Namespace, may_be_free: bool) -> list[Row]:
 
 
 def _listed_takes(rows: Sequence[Row], may_be_free: bool) -> Iterator[Take]:
-    from verifier.answer import Take
-    from verifier.free_speech import FreeSpeech
+    from verifier.asr.free_speech import FreeSpeech
+    from verifier.types import Take
 
     for row in rows:
         yield FreeSpeech(row.samples()) if may_be_free and not row.get("digits") else Take(row.samples(), row.digits())

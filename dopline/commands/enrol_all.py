@@ -2,8 +2,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from dopline.options import add_config, add_ignore_column, add_json
-from dopline.reports import show
+from dopline.commands.common import add_config, add_ignore_column, add_json, show
 from verifier.errors import InputError
 
 SOME_FAILED = 1

@@ -3,8 +3,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store, save_privately, scoring_verifier
-from dopline.reports import Report, table
+from dopline.commands.common import Actions, Report, run_on_store, save_privately, scoring_verifier, table
 
 if TYPE_CHECKING:
     from ivr.store import Store
@@ -27,13 +26,13 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _audio(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.export import held_audio
+    from ivr.admin.export import held_audio
 
     return save_privately(args.file, held_audio(store, args.account))
 
 
 def _approve(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.screening import approve_enrolment
+    from ivr.jobs.enrolment import approve_enrolment
 
     approve_enrolment(scoring_verifier(store, args), store, args.account, args.id)
     return {"account": args.account, "enrolled": True}, f"Enrolled account {args.account}."

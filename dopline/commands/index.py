@@ -1,8 +1,7 @@
 import argparse
 from pathlib import Path
 
-from dopline.options import add_json
-from dopline.reports import show
+from dopline.commands.common import add_json, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from verifier.digit_folder import write_tables
+    from verifier.evaluation.datasets import write_tables
 
     rows = write_tables(args.folder, args.output)
     return show((rows, "\n".join(f"{args.output / name}: {count} rows" for name, count in rows.items())), args)

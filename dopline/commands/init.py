@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from dopline.options import add_config
+from dopline.commands.common import add_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ivr.asterisk_files import ASTERISK_FOLDER, EXAMPLES, MANAGER, SUBROUTINES
+    from ivr.admin.setup import ASTERISK_FOLDER, EXAMPLES, MANAGER, SUBROUTINES, set_up
     from ivr.config import CONFIG_NAME
-    from ivr.setup import set_up
 
     config = (args.folder / CONFIG_NAME if args.folder else args.config).absolute()
     for file in set_up(config):

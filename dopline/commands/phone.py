@@ -6,11 +6,11 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.options import add_config
+from dopline.commands.common import add_config
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
-    from ivr.softphone.number import Number
+    from ivr.softphone.messages import Number
     from ivr.softphone.sound_card import SoundCard
 
 
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_devices(card: SoundCard) -> None:
-    from dopline.reports import table
+    from dopline.commands.common import table
 
     rows = [
         {**vars(device), "has": " and ".join(way for way, count in device.channels.items() if count)}
@@ -51,7 +51,7 @@ def _list_devices(card: SoundCard) -> None:
 
 
 async def _use_phone(card: SoundCard, args: argparse.Namespace) -> None:
-    from dopline.phone_panel import Panel
+    from dopline.phone.panel import Panel
     from ivr.store import check_account_name
 
     microphone, speaker = card.choose("input", args.input), card.choose("output", args.output)
@@ -65,8 +65,7 @@ async def _use_phone(card: SoundCard, args: argparse.Namespace) -> None:
 
 
 def _choose_server(args: argparse.Namespace) -> tuple[AbstractAsyncContextManager[Number], bool]:
-    from dopline.own_server import is_running
-    from dopline.phone_numbers import administrators_number, remote_number, scratch_number
+    from dopline.phone.numbers import administrators_number, is_running, remote_number, scratch_number
     from ivr.config import CONFIG_NAME, read_config
 
     if args.server:

@@ -4,9 +4,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store
-from dopline.options import add_operating_point, between, changed_point
-from dopline.reports import Report, table
+from dopline.commands.common import Actions, Report, add_operating_point, between, changed_point, run_on_store, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:

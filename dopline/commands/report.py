@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from dopline.options import add_json
+from dopline.commands.common import add_json
 from verifier.errors import InputError
 
 _WORST = 3
@@ -20,14 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from verifier.report import read_conditions, summarise_conditions
+    from verifier.evaluation.report import read_conditions, summarise_conditions
 
     if args.html and args.html.resolve() in (path.resolve() for path in (args.scores, args.against) if path):
         raise InputError(f"{args.html}: is one of the inputs; write the page to another file")
     conditions = read_conditions(args.scores, args.against)
     summary = summarise_conditions(conditions)
     if args.html:
-        from verifier.report_page import report_page
+        from verifier.evaluation.page import report_page
 
         page = report_page(conditions, summary, args.scores.name, args.against.name if args.against else "")
         args.html.write_text(page, "utf-8")
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _describe(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    from verifier.report import MEASURES
+    from verifier.evaluation.report import MEASURES
 
     for key, (title, form, _) in MEASURES.items():
         if figures[key] is not None:

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from dopline.options import add_model, add_system, add_vosk, chosen_verifier
+from dopline.commands.common import add_model, add_system, add_vosk, chosen_verifier
 from verifier.errors import InputError
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from verifier.trials import score_trials, write_scores
+    from verifier.evaluation.trials import score_trials, write_scores
 
     if args.output.resolve() in (args.enrol.resolve(), args.trials.resolve()):
         raise InputError(f"{args.output}: is one of the inputs; write the scores to another file")

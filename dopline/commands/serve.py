@@ -1,8 +1,8 @@
 import argparse
 import sys
 
-from dopline.options import add_config, between
-from ivr.logs import FORMATS
+from dopline.commands.common import add_config, between
+from ivr.service.logs import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from dopline.web import make_app
+    from dopline.web.app import make_app
     from ivr.config import read_config
-    from ivr.service import serve
+    from ivr.service.main import serve
 
     serve(read_config(args.config), make_app, args.workers, args.log or ("text" if sys.stderr.isatty() else "json"))
     return 0

@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dopline.options import add_model, add_noise, add_system, add_vosk, between, chosen_verifier
+from dopline.commands.common import add_model, add_noise, add_system, add_vosk, between, chosen_verifier
 from sim.names import LINE_NAMES, SCENARIO_NAMES, TRANSPORTS
 from verifier.errors import InputError
 
@@ -43,13 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from sim.abuse import run_scenario
-    from sim.adaptation import compare_adaptation
-    from sim.cast import Cast
-    from sim.lines import LINES
-    from sim.simulation import Simulation
-    from sim.speakers import read_speakers
-    from verifier.audio_files import read_noises
+    from sim.callers.cast import Cast
+    from sim.callers.lines import LINES
+    from sim.callers.speakers import read_speakers
+    from sim.scenarios.abuse import run_scenario
+    from sim.scenarios.adaptation import compare_adaptation
+    from sim.scenarios.simulation import Simulation
+    from verifier.audio.files import read_noises
 
     if (args.adaptation or args.scenario) and args.via != "memory":
         raise InputError("--adaptation and --scenario run in memory only; leave out --via")
@@ -102,7 +102,7 @@ def _describe_scenarios(summary: dict[str, Any]) -> list[str]:
 
 
 def _describe_adaptation(summary: dict[str, Any]) -> list[str]:
-    from sim.adaptation import IMPOSTOR_RUN
+    from sim.scenarios.adaptation import IMPOSTOR_RUN
 
     lines = [f"Six digits a call. Holders' calls count from their second; then an impostor rings {IMPOSTOR_RUN} times."]
     for name, figures in summary.items():

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dopline.actions import Actions, run_on_store
-from dopline.options import between
-from dopline.reports import Report, cell, show, table
+from dopline.commands.common import Actions, Report, between, cell, run_on_store, show, table
 
 if TYPE_CHECKING:
     from ivr.config import Config
     from ivr.store import Store
-    from ivr.store.backups import Restored
-    from ivr.store.damage import Damage
+    from ivr.store.maintenance.backups import Restored
+    from ivr.store.maintenance.damage import Damage
 
 DAMAGED = 1
 _MOST_LISTED = 50
@@ -56,8 +54,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _backup(config: Config, args: argparse.Namespace) -> Report:
-    from ivr.setup import open_store_to_back_up
-    from ivr.store.backups import back_up
+    from ivr.admin.setup import open_store_to_back_up
+    from ivr.store.maintenance.backups import back_up
 
     with open_store_to_back_up(config) as store:
         back_up(store, args.file)
@@ -65,9 +63,9 @@ def _backup(config: Config, args: argparse.Namespace) -> Report:
 
 
 def _restore(config: Config, args: argparse.Namespace) -> Report:
-    from ivr.setup import operator_name
-    from ivr.store.backups import restore
+    from ivr.admin.setup import operator_name
     from ivr.store.keys import Key
+    from ivr.store.maintenance.backups import restore
 
     settings = config.store
     restored = restore(
@@ -102,8 +100,8 @@ def _about_restore(backup: Path, restored: Restored) -> list[str]:
 
 
 def _rotate_key(config: Config, args: argparse.Namespace) -> Report:
-    from ivr.setup import operator_name
-    from ivr.store.rotation import rotate_key
+    from ivr.admin.setup import operator_name
+    from ivr.store.maintenance.rotation import rotate_key
 
     key_file = config.store.key_file
     old = rotate_key(config.store.address, key_file, operator_name())
@@ -112,7 +110,7 @@ def _rotate_key(config: Config, args: argparse.Namespace) -> Report:
 
 
 def _check(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.store.damage import find_damage
+    from ivr.store.maintenance.damage import find_damage
 
     damage = find_damage(store.database)
     args.exit_status = DAMAGED if damage else 0

@@ -4,9 +4,7 @@ import argparse
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store
-from dopline.options import between
-from dopline.reports import Report, table
+from dopline.commands.common import Actions, Report, between, run_on_store, table
 
 if TYPE_CHECKING:
     from ivr.store import Store

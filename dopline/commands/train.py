@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.options import add_alias, add_noise, add_system, between
+from dopline.commands.common import add_alias, add_noise, add_system, between
 
 if TYPE_CHECKING:
     from verifier.training.pipeline import Trained
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from verifier.audio_files import read_noises
+    from verifier.audio.files import read_noises
     from verifier.model import SHIPPED_MODEL
     from verifier.training.pipeline import Recipe, train
 
@@ -45,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
 def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
     from verifier.calibration import LOOKS
     from verifier.training.calibrate import closer_impostors, same_voices
+    from verifier.training.corpus import held_out
     from verifier.training.evaluation import check_words, look_at
-    from verifier.training.speakers import held_out
 
     trials = [each for each in trained.trials if each.account == each.speaker] + closer_impostors(trained.trials)
     yield "Equal error rate for 6 digits, on speakers left out in turn, against the closer half of the impostors:"

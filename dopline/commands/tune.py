@@ -5,14 +5,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dopline.actions import run_on_store, scoring_verifier
-from dopline.options import add_config, add_json, add_operating_point, between, changed_point
-from dopline.reports import Report, table
+from dopline.commands.common import (
+    Report,
+    add_config,
+    add_json,
+    add_operating_point,
+    between,
+    changed_point,
+    run_on_store,
+    scoring_verifier,
+    table,
+)
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
+    from ivr.admin.tuning import Estimate, Figure, Study
     from ivr.store import Store
-    from ivr.tuning import Estimate, Figure, Study
 
 run = run_on_store
 _RATES = (0.01, 0.003, 0.001, 0.0003, 0.0001)
@@ -72,8 +80,8 @@ def _tune(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _study(store: Store, args: argparse.Namespace) -> Study:
-    from ivr.tuning import load_scores, study_own_calls
-    from ivr.tuning.score_file import study_file
+    from ivr.admin.tuning import load_scores, study_own_calls
+    from ivr.admin.tuning.study import study_file
 
     if args.unload:
         store.score_file.clear()

@@ -5,8 +5,7 @@ import getpass
 import sys
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store
-from dopline.reports import Report, table
+from dopline.commands.common import Actions, Report, run_on_store, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def _password(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _new_password(args: argparse.Namespace) -> str:
-    from ivr.store.users import new_password
+    from ivr.store.access import new_password
 
     if not args.ask:
         return new_password()

@@ -2,8 +2,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from dopline.options import add_channel, add_config, add_json
-from dopline.reports import show
+from dopline.commands.common import add_channel, add_config, add_json, show
 
 NOT_ACCEPTED = 1
 
@@ -25,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from dopline.installation import Installation
-    from ivr.recordings import LONGEST_ATTEMPT
-    from verifier.answer import Take
-    from verifier.audio_files import Recording
-    from verifier.free_speech import FreeSpeech
+    from ivr.recordings.direct import LONGEST_ATTEMPT
+    from verifier.asr.free_speech import FreeSpeech
+    from verifier.audio.files import Recording
+    from verifier.types import Take
 
     samples = Recording(args.recording, channel=args.channel).read(LONGEST_ATTEMPT)
     take = FreeSpeech(samples) if args.digits is None else Take(samples, args.digits)

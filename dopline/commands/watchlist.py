@@ -3,8 +3,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from dopline.actions import Actions, run_on_store
-from dopline.reports import Report, table
+from dopline.commands.common import Actions, Report, run_on_store, table
 
 if TYPE_CHECKING:
     from ivr.store import Store
@@ -19,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.watch_notes import TO_MEND_INACTIVE, about_inactive
+    from ivr.store.watchlist import TO_MEND_INACTIVE, about_inactive
 
     watched = store.watchlist.all()
     model_id = args.settings.verifier.load().model_id if watched else ""

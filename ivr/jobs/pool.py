@@ -10,8 +10,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from ivr.events import JobDone, JobFailed
 from ivr.jobs.runner import JobRunner
+from ivr.session.events import JobDone, JobFailed
 from ivr.session.jobs import Hear, Job, SaveEnrolment, WindUp
 from ivr.store.attempts import LONGEST_ATTEMPT
 from verifier.audio import Seconds

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from verifier.answer import Answer, Check, Take
 from verifier.audio import Seconds
-from verifier.derived import Voiceprint
 from verifier.engine import Verifier
+from verifier.types import Answer, Check, Take, Voiceprint
 
 
 @dataclass(frozen=True, repr=False)

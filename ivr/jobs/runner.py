@@ -9,21 +9,21 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ivr.echo import remove_echo
-from ivr.events import JobDone, JobFailed
+from ivr.audio.echo import remove_echo
+from ivr.audio.prompts import PromptSet
+from ivr.jobs.enrolment import enrol_answers
 from ivr.jobs.record import SpokenTurn, matched_answers
 from ivr.jobs.verification import Examiner, Scoring, record
 from ivr.results import CallRequest, Ending, Outcome
-from ivr.screening import enrol_answers
 from ivr.session import jobs
 from ivr.session.dialogue import LONGEST_CALL
+from ivr.session.events import JobDone, JobFailed
 from ivr.settings import CallSettings
 from ivr.store import Authority, Consent, NotFound, Store, StoreError, Voice
 from ivr.store.database import commit_by
-from prompts.catalogue import PromptSet
-from verifier import fingerprints
 from verifier.audio import Seconds, from_pcm
 from verifier.engine import Verifier
+from verifier.fraud import replay
 
 _TIME_TO_ANSWER: Seconds = 5  # for a commit to end, and its result to reach the session
 
@@ -67,7 +67,7 @@ class JobRunner:
         self._prompts = prompts
         self._worker = worker
         self._calls: dict[str, _Call] = {}
-        fingerprints.warm_up()
+        replay.warm_up()
 
     def run(self, job: jobs.Job[Any], asked_at: Seconds = math.inf) -> JobDone | JobFailed:
         """Blocks, and never raises: a fault ends its own call, unverified, and no other.

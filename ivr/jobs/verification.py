@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ivr.jobs.record import SpokenTurn, audio_of, describe_scored_turns, describe_turns, matched_answers
+from ivr.jobs.watchlist import watched_call
 from ivr.policy import Policy
 from ivr.results import CallRequest, Ending, Outcome, Reason, Result, Standing
 from ivr.session.jobs import Attempt, Conclude, Look
 from ivr.settings import CallSettings
 from ivr.store import CallRecord, Store, Traces, Voice
 from ivr.store.attempts import AttemptEnd, Count, VoiceGone
-from ivr.watching import watched_call
-from verifier.answer import Answer
 from verifier.decision import Decision, OperatingPoint
-from verifier.derived import Evidence
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, Fingerprints, fingerprints, reuse_score, word_spectrograms
+from verifier.fraud.replay import REUSED, Fingerprints, fingerprints, reuse_score, word_spectrograms
+from verifier.types import Answer, Evidence
 
 _NO_DETAILS: dict[str, Any] = {
     **dict.fromkeys(("model", "score", "threshold", "reuse", "watched_call")),

@@ -6,15 +6,15 @@ import secrets
 from dataclasses import replace
 from random import Random
 
-from ivr.actions import Action, Decided, Finish, Question, RunJob
-from ivr.events import Event
+from ivr.audio.prompts import PromptSet
 from ivr.results import CallRequest, Ending, Outcome, Purpose, Reason, Result
+from ivr.session.actions import Action, Decided, Finish, Question, RunJob
 from ivr.session.dialogue import EVEN_PAUSE, KEY_TRIES, CallEnded, Dialogue, Step
 from ivr.session.enrolment import Enrolment
+from ivr.session.events import Event
 from ivr.session.jobs import Admit, Conclude, WindUp
 from ivr.session.verification import Verification
 from ivr.settings import CallSettings
-from prompts.catalogue import PromptSet
 from verifier.audio import Seconds
 
 _FAULTS = ((Result.ERROR, Reason.FAULT), (Result.ERROR, Reason.TIMED_OUT))

@@ -9,16 +9,16 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
-from ivr.actions import Action, Heard, Play, Question, RunJob, SpeechEnded, StopPlaying
-from ivr.endpointing import MARGIN, Endpointer
-from ivr.events import Audio, Event, HungUp, JobDone, JobFailed, Key
-from ivr.playout import LONGEST_DELAY
+from ivr.audio import LONGEST_DELAY
+from ivr.audio.endpointing import MARGIN, Endpointer
+from ivr.audio.prompts import PromptSet
 from ivr.results import Ending, Reason, Result
+from ivr.session.actions import Action, Heard, Play, Question, RunJob, SpeechEnded, StopPlaying
+from ivr.session.events import Audio, Event, HungUp, JobDone, JobFailed, KeyPress
 from ivr.session.jobs import LONGEST_JOB, Attempt, Hear, Job, Recognition, Resend, Turn
 from ivr.settings import CallSettings
-from prompts.catalogue import PromptSet
-from verifier.answer import Check
 from verifier.audio import Seconds
+from verifier.types import Check
 
 T = TypeVar("T")
 Step = Generator[Seconds, None, T]
@@ -80,7 +80,7 @@ class Dialogue:
         self.now = now
         if isinstance(event, Audio):
             self._endpointer.feed(event.pcm, now)
-        elif isinstance(event, Key):
+        elif isinstance(event, KeyPress):
             if len(event.key) == 1 and len(self._keys) < 2 * LONGEST_NUMBER:
                 self._keys.append(event.key)
         elif isinstance(event, HungUp):

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from random import Random
 
-from ivr.actions import Question
 from ivr.results import CallRequest, Ending, Reason, Result
+from ivr.session.actions import Question
 from ivr.session.dialogue import KEY_TRIES, CallEnded, Dialogue, Step
 from ivr.session.jobs import CheckCode, FindAccount, SaveEnrolment
-from verifier.answer import DIGITS, Check, Quality
-from verifier.audio import Decibels
+from verifier.audio import Decibels, Quality
+from verifier.types import DIGITS, Check
 
 AGREE_KEY, DECLINE_KEY = "1", "2"
 CONSENT = ("consent", "ask-consent")

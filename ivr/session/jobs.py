@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 
 from ivr.policy import Policy
 from ivr.results import CallRequest, Ending, Outcome, Standing
-from verifier.answer import Check, Quality
-from verifier.audio import Seconds
+from verifier.audio import Quality, Seconds
 from verifier.decision import Decision
+from verifier.types import Check
 
 T = TypeVar("T")
 LONGEST_JOB: Seconds = 20  # after which the session stops waiting

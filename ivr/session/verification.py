@@ -7,12 +7,12 @@ asked for more digits just when an impostor would be. Only the dialplan is told 
 from dataclasses import dataclass
 from random import Random
 
-from ivr.actions import Scored
 from ivr.results import Ending, Reason, Result, Standing
+from ivr.session.actions import Scored
 from ivr.session.dialogue import Dialogue, Step
 from ivr.session.jobs import Attempt, BeginAttempt, Look
-from verifier.answer import DIGITS, Check
 from verifier.decision import Decision
+from verifier.types import DIGITS, Check
 
 _UNSURE_WITHOUT_DECOY = 0.2
 _DIGITS_DRAWN = 64  # enough for the longest policy, with every retry of the largest group

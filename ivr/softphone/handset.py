@@ -10,8 +10,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from ivr.softphone.messages import PATH, Dialling, Message
-from ivr.softphone.number import Number
+from ivr.softphone.messages import PATH, Dialling, Message, Number
 from ivr.softphone.sound_card import Device, SoundCard
 from verifier.errors import InputError
 

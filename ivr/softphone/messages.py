@@ -5,11 +5,12 @@ Binary messages are 8 kHz s16le: the microphone one way, and whole prompts the o
 
 import json
 import math
+import ssl
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
-from ivr.actions import Action, Decided, Heard, Play, Scored, StopPlaying
 from ivr.results import CallRequest, Purpose, explain
+from ivr.session.actions import Action, Decided, Heard, Play, Scored, StopPlaying
 from ivr.store import check_account_name
 from verifier.errors import InputError
 
@@ -61,3 +62,12 @@ def describe(action: Action) -> list[Message]:
     if isinstance(action, Decided):
         return [note("decided", **asdict(action.outcome), why=explain(action.outcome.reason))]
     return []
+
+
+@dataclass(frozen=True)
+class Number:
+    """A server to ring."""
+
+    url: str
+    token: str = field(repr=False)
+    tls: ssl.SSLContext | None = None  # for https, if the system's authorities will not do

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from ivr.playout import FRAME
+from ivr.audio import FRAME
 from verifier.audio import SAMPLE_RATE, from_pcm, to_pcm
 from verifier.errors import InputError, import_extra
 

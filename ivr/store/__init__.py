@@ -5,20 +5,17 @@ Every method blocks, and may be called from any thread or process.
 
 from ivr.policy import DEFAULT_POLICY, Policy
 from ivr.results import Standing
+from ivr.settings import Rules
+from ivr.store.access import Login, LoginRefused, Role, Token, User
 from ivr.store.accounts import Account
 from ivr.store.browse import CallFilter, Overview, Page
 from ivr.store.calls import CallRecord, Traces
 from ivr.store.codes import Code, CodeSpent
-from ivr.store.consent import Consent
 from ivr.store.errors import Conflict, NotFound, StoreError
-from ivr.store.logins import Login, LoginRefused
-from ivr.store.owner import check_account_name
+from ivr.store.keys import check_account_name
 from ivr.store.policies import PolicyChange
-from ivr.store.rules import Rules
 from ivr.store.store import Store
-from ivr.store.tokens import Token
-from ivr.store.users import Role, User
-from ivr.store.voices import Authority, NewVoice, Voice
+from ivr.store.voices import Authority, Consent, NewVoice, Voice
 
 __all__ = [
     "DEFAULT_POLICY",

@@ -8,15 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, delete, select
 
 from ivr.results import Standing
+from ivr.settings import DAY
 from ivr.store.attempts import standing_of
-from ivr.store.database import Database
+from ivr.store.database import Database, as_datetime_or_none
 from ivr.store.errors import StoreError
-from ivr.store.expiry import IS_EXPIRING
-from ivr.store.owner import Owner
-from ivr.store.revocations import Revocations
-from ivr.store.rules import DAY
+from ivr.store.keys import Owner
+from ivr.store.maintenance.expiry import IS_EXPIRING
+from ivr.store.maintenance.revocations import Revocations
 from ivr.store.schema import accounts, codes
-from ivr.store.times import as_datetime_or_none
 
 _MOST_NAMED = 1000  # in one query
 

@@ -12,10 +12,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert, select, update
 
 from ivr.results import Reason, Result, Standing
+from ivr.settings import CALL_DAYS, DAY
 from ivr.store.database import Database
 from ivr.store.errors import Conflict
-from ivr.store.owner import Owner
-from ivr.store.rules import CALL_DAYS, DAY
+from ivr.store.keys import Owner
 from ivr.store.schema import accounts, attempts
 from verifier.audio import Seconds
 

@@ -5,9 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import RowMapping, select
 
-from ivr.store.database import Database
+from ivr.store.database import Database, as_datetime
 from ivr.store.schema import audit
-from ivr.store.times import as_datetime
 
 
 @dataclass(frozen=True)

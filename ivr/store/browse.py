@@ -14,7 +14,7 @@ from ivr.store.attempts import is_locked
 from ivr.store.audit import AuditEntry, as_entry
 from ivr.store.calls import WITHOUT_BULK, CallRecord, is_kept, open_record
 from ivr.store.database import Database
-from ivr.store.owner import check_account_name
+from ivr.store.keys import check_account_name
 from ivr.store.schema import accounts, audit, calls, held_enrolments, watchlist
 from verifier.errors import InputError
 

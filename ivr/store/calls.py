@@ -11,21 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, insert, select
 
+from ivr.settings import CALL_DAYS, DAY
 from ivr.store.attempts import AttemptEnd, Attempts
-from ivr.store.database import Database
+from ivr.store.database import Database, as_datetime
 from ivr.store.errors import NotFound
 from ivr.store.guesses import Guesses
-from ivr.store.owner import Owner
-from ivr.store.parts import read_part
-from ivr.store.rules import CALL_DAYS, DAY
+from ivr.store.keys import Owner
 from ivr.store.schema import call_audio, calls
-from ivr.store.takes import pack_takes, unpack_takes
-from ivr.store.times import as_datetime
-from verifier.answer import Take
-from verifier.derived import Evidence
+from ivr.store.voices import pack_takes, read_part, unpack_takes
+from verifier.types import Evidence, Take
 
 if TYPE_CHECKING:
-    from verifier.fingerprints import Fingerprints
+    from verifier.fraud.replay import Fingerprints
 
 FINGERPRINTED_CALLS = 100
 _FINGERPRINTS = (

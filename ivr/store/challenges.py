@@ -12,10 +12,9 @@ from sqlalchemy import Connection, Row, delete, insert, select
 from ivr.results import Purpose, Reason, Result
 from ivr.store.attempts import AttemptEnd, Count
 from ivr.store.calls import CallRecord, Calls, Traces
-from ivr.store.database import Database
+from ivr.store.database import Database, as_datetime
 from ivr.store.errors import Damaged, NotFound
 from ivr.store.schema import challenges
-from ivr.store.times import as_datetime
 from verifier.audio import Seconds
 
 

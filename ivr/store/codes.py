@@ -6,10 +6,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, case, delete, insert, update
 
-from ivr.store.database import Database
-from ivr.store.owner import Owner
+from ivr.store.database import Database, as_datetime
+from ivr.store.keys import Owner
 from ivr.store.schema import codes
-from ivr.store.times import as_datetime
 from verifier.errors import InputError
 
 CODE_DIGITS = 8

@@ -1,25 +1,28 @@
-"""What the parts of the store share: finding an account and its key, and writing to the audit trail."""
+"""What the parts of the store share: opening it, finding an account and its key, and writing to the audit trail."""
 
 import math
 import secrets
+import threading
 import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, bindparam, insert, select, update
+from sqlalchemy import URL, Connection, bindparam, insert, inspect, select, text, update
 from sqlalchemy.exc import IntegrityError
 
 from ivr.results import Credential
+from ivr.settings import Rules
+from ivr.store.connection import Transactions
 from ivr.store.errors import NotFound, RightsLost, StoreError
-from ivr.store.keys import Key
-from ivr.store.owner import Owner, check_account_name, composed
-from ivr.store.rules import Rules
+from ivr.store.keys import Key, Owner, check_account_name, composed
 from ivr.store.schema import REVISION, accounts, audit, store_keys, tokens, users
-from ivr.store.transactions import Transactions
-from ivr.store.upgrade import format_of, migrate
+
+_MIGRATION_LOCK = 0x646F706C  # any number that all servers agree on
+_MIGRATING = threading.Lock()  # Alembic keeps its context in globals.
 
 UNFINISHED_RESTORE = "restoring"  # the name of the only row of `store_keys` meanwhile
 _BY_NAME = select(accounts).where(accounts.c.name_digest == bindparam("digest"))
@@ -28,6 +31,39 @@ _AUDIT = insert(audit)
 _LOOKUP_KEY = select(store_keys.c.wrapped_key).where(store_keys.c.name == "lookup")
 # On `time.monotonic`. A job's caller is told of failure after a while, and the job must then change nothing.
 commit_by = ContextVar("commit_by", default=math.inf)
+
+
+def as_datetime(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+def as_datetime_or_none(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else as_datetime(timestamp)
+
+
+def format_of(connection: Connection) -> str:
+    """Empty if the database holds no store."""
+    has_one = inspect(connection).has_table("alembic_version")
+    return (connection.scalar(text("SELECT version_num FROM alembic_version")) or "") if has_one else ""
+
+
+def migrate(connection: Connection, create: bool) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+    if (found := format_of(connection)) == REVISION:
+        return
+    if found > REVISION:
+        raise StoreError(f"the store has format {found}, from a later release; this one reads up to {REVISION}")
+    if not (found or create):
+        raise StoreError("the database holds no store. Restore it, or run `dopline init` for a new one")
+    # Alembic takes longer to import than most commands take to run.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "ivr.store:migrations")
+    with _MIGRATING:
+        command.upgrade(config, REVISION)
 
 
 class Database(Transactions):

@@ -6,15 +6,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection, RowMapping, delete, insert, select
 
-from ivr.store.consent import Consent
-from ivr.store.database import Database
+from ivr.store.database import Database, as_datetime
 from ivr.store.errors import NotFound
-from ivr.store.owner import Owner
+from ivr.store.keys import Owner
 from ivr.store.schema import held_enrolments as held
-from ivr.store.takes import pack_takes, unpack_takes
-from ivr.store.times import as_datetime
-from ivr.store.voices import VOUCHED, Authority, NewVoice, Voices
-from verifier.answer import Take
+from ivr.store.voices import VOUCHED, Authority, Consent, NewVoice, Voices, pack_takes, unpack_takes
+from verifier.types import Take
 
 
 @dataclass(frozen=True)

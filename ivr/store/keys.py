@@ -1,20 +1,27 @@
-"""Authenticated encryption, and the file that holds the installation's key."""
+"""Authenticated encryption: the installation's key and its file, and each account's own key."""
 
 import base64
 import binascii
 import hmac
 import secrets
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ivr.store.errors import Damaged, StoreError
+from verifier.errors import InputError
 
 KEY_BYTES = 32
 _FORMAT = b"\x01"
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
+
+LONGEST_NAME = 128
 
 
 class Key:
@@ -65,3 +72,36 @@ class Key:
 
 def _join(parts: tuple[str, ...]) -> bytes:
     return b"".join([len(encoded).to_bytes(4, "big") + encoded for encoded in map(str.encode, parts)])
+
+
+def check_account_name(name: str) -> str:
+    """Names are compared exactly, as text: "007" is not "7"."""
+    if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()):
+        raise InputError(f"an account's name is text of 1 to {LONGEST_NAME} printable characters, not padded by spaces")
+    return name
+
+
+def composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+@dataclass(frozen=True)
+class Owner:
+    """An account's row, with its key unwrapped."""
+
+    row: Mapping[Any, Any]
+    key: Key
+
+    @property
+    def id(self) -> str:
+        return str(self.row["id"])
+
+    @property
+    def name(self) -> str:
+        return self.open(self.row["sealed_name"], "name").decode()
+
+    def seal(self, data: bytes, purpose: str, *context: str) -> bytes:
+        return self.key.seal(data, purpose, self.id, *context)
+
+    def open(self, sealed: bytes, purpose: str, *context: str) -> bytes:
+        return self.key.open(sealed, purpose, self.id, *context)

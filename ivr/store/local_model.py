@@ -18,8 +18,8 @@ from ivr.store.errors import Damaged
 from ivr.store.schema import accounts, local_models
 from ivr.store.voices import Voices
 from verifier.audio import Seconds
-from verifier.derived import Voiceprint
 from verifier.errors import InputError
+from verifier.types import Voiceprint
 
 if TYPE_CHECKING:
     from verifier.engine import Verifier
@@ -117,7 +117,7 @@ class LocalModel:
         if fit is None:
             return verifier
         # Most commands that open the store never score, and would take twice as long with Numba loaded.
-        from verifier.dop.local_cohort import FEWEST_VOICES, LocalCohort, localised, unlocalised
+        from verifier.local_cohort import FEWEST_VOICES, LocalCohort, localised, unlocalised
 
         base = unlocalised(verifier)
         voiceprints = [voiceprint for _, voiceprint in self.voiceprints(fit.members, base)]

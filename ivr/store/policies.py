@@ -8,10 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from ivr.policy import DEFAULT_POLICY, POLICY_NAME, Policy
-from ivr.store.database import Database
+from ivr.store.database import Database, as_datetime
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import accounts, policies, policy_changes
-from ivr.store.times import as_datetime
 from verifier.decision import OperatingPoint
 
 MOST_POLICIES = 100

@@ -1,18 +1,20 @@
-"""Samples of the calls that were decided by their voice, for tuning and comparing. Accounts go by their ids."""
+"""What tuning works from: samples of the calls that were decided by their voice, and any loaded scores file."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, literal_column, select
+import safetensors.numpy
+from sqlalchemy import ColumnElement, delete, func, insert, literal_column, select
 
 from ivr.results import Reason
 from ivr.store.browse import with_reason
 from ivr.store.calls import WITHOUT_BULK, CallRecord, is_kept, open_record
-from ivr.store.database import Database
-from ivr.store.parts import read_part
-from ivr.store.schema import accounts, audit, calls
+from ivr.store.database import Database, as_datetime_or_none
+from ivr.store.schema import accounts, audit, calls, score_file
+from ivr.store.voices import read_part
 from ivr.store.watchlist import FRAUD
-from verifier.derived import Evidence, Voiceprint
+from verifier.types import Arrays, Evidence, Voiceprint
 
 _BY_VOICE = (Reason.VOICE_MATCHED, Reason.VOICE_DIFFERS)
 _ACCOUNT = calls.c.account_id + literal_column("''")  # so that SQLite reads the index of reasons, not every row
@@ -112,3 +114,29 @@ class Samples:
         """Erased accounts are left out."""
         with self._database.reading() as connection:
             return {key: owner.name for key, owner in self._database.owners(connection, account_ids).items()}
+
+
+class ScoreFile:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def replace(self, trials: Arrays) -> None:
+        packed = safetensors.numpy.save(dict(trials))
+        with self._database.writing_alone() as connection:
+            connection.execute(delete(score_file))
+            connection.execute(insert(score_file).values(loaded_at=self._database.now(), trials=packed))
+            self._database.audit(connection, "scores-loaded", None)
+
+    def clear(self) -> None:
+        with self._database.writing_alone() as connection:
+            if connection.execute(delete(score_file)).rowcount:
+                self._database.audit(connection, "scores-cleared", None)
+
+    def loaded_at(self) -> datetime | None:
+        with self._database.reading() as connection:
+            return as_datetime_or_none(connection.scalar(select(score_file.c.loaded_at)))
+
+    def trials(self) -> Arrays | None:
+        with self._database.reading() as connection:
+            packed = connection.scalar(select(score_file.c.trials))
+        return safetensors.numpy.load(packed) if packed else None

@@ -7,6 +7,8 @@ from typing import Self
 from sqlalchemy import URL
 
 from ivr.results import Credential
+from ivr.settings import Rules
+from ivr.store.access import Logins, Tokens, Users
 from ivr.store.accounts import Accounts
 from ivr.store.attempts import Attempts
 from ivr.store.audit import Audit
@@ -16,22 +18,16 @@ from ivr.store.challenges import Challenges
 from ivr.store.codes import Codes
 from ivr.store.connection import sqlite_url
 from ivr.store.database import Database
-from ivr.store.expiry import Expiry
 from ivr.store.guesses import Guesses
 from ivr.store.held import HeldEnrolments
 from ivr.store.keys import Key
 from ivr.store.local_model import LocalModel
-from ivr.store.logins import Logins
+from ivr.store.maintenance.expiry import Expiry
+from ivr.store.maintenance.revocations import Revocations
 from ivr.store.policies import Policies
-from ivr.store.revocations import Revocations
-from ivr.store.rules import Rules
-from ivr.store.samples import Samples
-from ivr.store.score_file import ScoreFile
-from ivr.store.tokens import Tokens
-from ivr.store.users import Users
+from ivr.store.samples import Samples, ScoreFile
 from ivr.store.voices import Voices
-from ivr.store.watched_voices import WatchedVoices
-from ivr.store.watchlist import Watchlist
+from ivr.store.watchlist import WatchedVoices, Watchlist
 
 
 class Store:

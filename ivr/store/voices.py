@@ -2,31 +2,123 @@
 
 from __future__ import annotations
 
+import json
 import secrets
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from ivr.results import Credential
-from ivr.store.adaptations import FORMER_PART, add_rows, drop_adaptations, next_rows, read_adaptations
 from ivr.store.attempts import clear_failures
 from ivr.store.codes import spend_code
-from ivr.store.consent import Consent
 from ivr.store.database import Database
 from ivr.store.errors import Damaged, NotFound
-from ivr.store.owner import Owner
-from ivr.store.parts import read_part, replace_parts
-from ivr.store.schema import accounts, held_enrolments
-from ivr.store.takes import pack_takes, unpack_takes
-from verifier.answer import Take
-from verifier.derived import Evidence, Voiceprint
+from ivr.store.keys import Owner
+from ivr.store.schema import accounts, adaptations, held_enrolments, voice_parts
+from verifier.audio import from_pcm, to_pcm
 from verifier.errors import UnusableTake
+from verifier.types import Evidence, Take, Voiceprint
 
 if TYPE_CHECKING:
     from verifier.engine import Verifier
-    from verifier.fingerprints import Fingerprints
+    from verifier.fraud.replay import Fingerprints
+
+_LENGTHS = struct.Struct(">II")
+
+_OWN_PART = voice_parts.c.account_id == bindparam("of")
+_READ_PART = select(voice_parts.c.sealed).where(_OWN_PART, voice_parts.c.part == bindparam("part"))
+_DROP_PART = delete(voice_parts).where(_OWN_PART, voice_parts.c.part.in_(bindparam("parts", expanding=True)))
+_ADD_PART = insert(voice_parts)
+_REVISE = update(accounts).where(accounts.c.id == bindparam("of"), accounts.c.voice_revision == bindparam("read"))
+
+WORDS_KEPT = 30
+FORMER_PART = "adaptation"  # where format 0002 kept them all, as they stay until the account next adapts
+_OWN_TAKES = adaptations.c.account_id == bindparam("of")
+_READ_TAKES = select(adaptations.c.position, adaptations.c.sealed).where(_OWN_TAKES).order_by(adaptations.c.position)
+_END = select(func.coalesce(func.max(adaptations.c.position + adaptations.c.words), 0)).where(_OWN_TAKES)
+_DROP_TAKES = delete(adaptations).where(_OWN_TAKES)
+_DROP_OLD = _DROP_TAKES.where(adaptations.c.position < bindparam("before"))
+_ADD_TAKES = insert(adaptations)
+
+Rows = Sequence[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Consent:
+    wording: str
+    method: str  # how it was given, such as "keypad"
+    given_at: datetime
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({**vars(self), "given_at": self.given_at.isoformat()}).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        agreed = json.loads(data)
+        return cls(agreed["wording"], agreed["method"], datetime.fromisoformat(agreed["given_at"]))
+
+
+def pack_takes(takes: Sequence[Take]) -> bytes:
+    pieces = ((take.digits.encode("ascii"), to_pcm(take.samples)) for take in takes)
+    return b"".join(_LENGTHS.pack(len(digits), len(pcm)) + digits + pcm for digits, pcm in pieces)
+
+
+def unpack_takes(data: bytes) -> list[Take]:
+    takes, end = [], 0
+    while end < len(data):
+        digits_length, pcm_length = _LENGTHS.unpack_from(data, end)
+        start = end + _LENGTHS.size
+        middle, end = start + digits_length, start + digits_length + pcm_length
+        takes.append(Take(from_pcm(data[middle:end]), data[start:middle].decode("ascii")))
+    return takes
+
+
+def read_part(connection: Connection, owner: Owner, part: str) -> bytes:
+    """Empty if there is none."""
+    sealed = connection.scalar(_READ_PART, {"of": owner.id, "part": part})
+    return b"" if sealed is None else owner.open(sealed, part, owner.row["enrolment_id"])
+
+
+def replace_parts(connection: Connection, owner: Owner, parts: dict[str, bytes], drop: Sequence[str] = ()) -> bool:
+    """False, with nothing written, if the voice has changed since `owner` was read."""
+    revision = owner.row["voice_revision"]
+    if not connection.execute(_REVISE, {"of": owner.id, "read": revision, "voice_revision": revision + 1}).rowcount:
+        return False
+    connection.execute(_DROP_PART, {"of": owner.id, "parts": [*parts, *drop]})
+    for part, data in parts.items():
+        sealed = owner.seal(data, part, owner.row["enrolment_id"])
+        connection.execute(_ADD_PART, {"account_id": owner.id, "part": part, "sealed": sealed})
+    return True
+
+
+def read_adaptations(connection: Connection, owner: Owner) -> list[Take]:
+    """Oldest first."""
+    rows = connection.execute(_READ_TAKES, {"of": owner.id})
+    opened = [owner.open(sealed, "adaptation", owner.row["enrolment_id"], str(position)) for position, sealed in rows]
+    return unpack_takes(b"".join([read_part(connection, owner, FORMER_PART), *opened]))
+
+
+def next_rows(connection: Connection, owner: Owner, takes: Sequence[Take]) -> Rows:
+    """For `add_rows`. They include what FORMER_PART holds, which must then be dropped."""
+    rows, position = [], connection.execute(_END, {"of": owner.id}).scalar_one()
+    for take in [*unpack_takes(read_part(connection, owner, FORMER_PART)), *takes]:
+        sealed = owner.seal(pack_takes([take]), "adaptation", owner.row["enrolment_id"], str(position))
+        rows.append({"account_id": owner.id, "position": position, "words": len(take.digits) or 1, "sealed": sealed})
+        position += rows[-1]["words"]
+    return rows
+
+
+def add_rows(connection: Connection, owner: Owner, rows: Rows) -> None:
+    connection.execute(_ADD_TAKES, rows)
+    connection.execute(_DROP_OLD, {"of": owner.id, "before": rows[-1]["position"] + rows[-1]["words"] - WORDS_KEPT})
+
+
+def drop_adaptations(connection: Connection, owner: Owner) -> None:
+    connection.execute(_DROP_TAKES, {"of": owner.id})
 
 
 @dataclass(frozen=True)

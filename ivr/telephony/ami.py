@@ -13,7 +13,7 @@ from typing import Any
 
 from asterisk.ami import Action, Event, Response
 
-from ivr.network import AmiSettings
+from ivr.settings import AmiSettings
 from verifier.audio import Seconds
 from verifier.errors import InputError
 

@@ -1,28 +1,44 @@
-"""Carries events from a line to its session, and the session's actions back."""
+"""Carries events from a connection to its session, and the session's actions back."""
 
 import asyncio
 import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ivr.actions import Action, Finish, RunJob
-from ivr.events import Event, JobDone, JobFailed, Listener, Tick
 from ivr.results import Outcome
 from ivr.session import Session
+from ivr.session.actions import Action, Decided, Finish, Heard, RunJob, SpeechEnded
+from ivr.session.events import Event, JobDone, JobFailed, Listener, Tick
 from ivr.session.jobs import Job, WindUp
-from ivr.verdict_timer import VerdictTimer
 from verifier.audio import Seconds
+from verifier.types import Check
 
 _TICK_AFTER_HANG_UP: Seconds = 1
 JobEnd = asyncio.Future[JobDone | JobFailed]
 StartJob = Callable[[Job[Any]], JobEnd]
 
 
+class VerdictTimer:
+    def __init__(self) -> None:
+        self.delay: Seconds | None = None  # stays None unless a digit decided the call
+        self._speech_ended_at: Seconds = 0
+        self._last_turn_matched = False
+
+    def observe(self, action: Action, now: Seconds) -> None:
+        """Takes a call's actions for as long as its caller is there."""
+        if isinstance(action, SpeechEnded):
+            self._speech_ended_at = now
+        elif isinstance(action, Heard):
+            self._last_turn_matched = action.check is Check.MATCH
+        elif isinstance(action, Decided) and self._last_turn_matched and action.outcome.score is not None:
+            self.delay = now - self._speech_ended_at
+
+
 class Player(Protocol):
     def apply(self, action: Action) -> None: ...
 
 
-class AnyLine(Protocol):
+class CallLeg(Protocol):
     """A PBX's or a softphone's."""
 
     listener: Listener | None
@@ -36,7 +52,7 @@ class AnyLine(Protocol):
 
 
 class Driver:
-    def __init__(self, line: AnyLine, session: Session, start_job: StartJob, observe: Callable[[Action], None]) -> None:
+    def __init__(self, line: CallLeg, session: Session, start_job: StartJob, observe: Callable[[Action], None]) -> None:
         self.verdict = VerdictTimer()
         self._line = line
         self._session = session

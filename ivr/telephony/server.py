@@ -1,4 +1,4 @@
-"""Answers the calls that Asterisk announces."""
+"""Accepts AudioSocket connections, and answers the calls that Asterisk announces."""
 
 import asyncio
 import logging
@@ -7,25 +7,84 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self
 
-from ivr.actions import Action
-from ivr.network import AmiSettings, ServerSettings
+from ivr.audio.prompts import PromptSet
 from ivr.results import CallRequest, Outcome
 from ivr.session import Session
-from ivr.settings import CallSettings
-from ivr.tally import Tally
+from ivr.session.actions import Action
+from ivr.settings import AmiSettings, CallSettings, ServerSettings
 from ivr.telephony.ami import AmiError
-from ivr.telephony.announcements import PATIENCE, Announcements
-from ivr.telephony.door import Door, listen_on
+from ivr.telephony.audiosocket import AudioSocket
 from ivr.telephony.driver import Driver, StartJob
-from ivr.telephony.line import Line
-from ivr.telephony.pbx import Health, Pbx
-from ivr.telephony.switchboard import Switchboard
-from prompts.catalogue import PromptSet
+from ivr.telephony.pbx import PATIENCE, Announcements, Health, Pbx
+from ivr.telephony.switchboard import Switchboard, Tally
 from verifier.audio import Seconds
 from verifier.errors import InputError
 
+_LONGEST_HESITATION: Seconds = 0.02
+_AT_A_TIME = 16
+_AFTER_FAILURE: Seconds = 0.5
+
 Observer = Callable[[str, Action], None]
+
 log = logging.getLogger(__name__)
+
+
+def listen_on(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+
+
+class Acceptor:
+    """The fuller a worker is, from 0 to 1, the longer it hesitates, so a call goes to the one with most room."""
+
+    def __init__(
+        self,
+        listener: socket.socket,
+        admit: Callable[[socket.socket, str], None],
+        fullness: Callable[[], float],
+        may_take: Callable[[], bool],
+    ) -> None:
+        self.port = int(listener.getsockname()[1])
+        self._listener = listener
+        self._admit = admit
+        self._fullness = fullness
+        self._may_take = may_take
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        listener.setblocking(False)
+
+    def open(self) -> None:
+        self._loop.add_reader(self._listener, self._hesitate)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._listener.fileno() >= 0:
+            self._loop.remove_reader(self._listener)
+            self._listener.close()
+
+    def _hesitate(self) -> None:
+        self._loop.remove_reader(self._listener)
+        self._timer = self._loop.call_later(self._fullness() * _LONGEST_HESITATION, self._accept)
+
+    def _accept(self) -> None:
+        if not self._may_take():
+            self._timer = self._loop.call_later(_LONGEST_HESITATION, self.open)
+            return
+        try:
+            for _ in range(_AT_A_TIME):
+                connection, address = self._listener.accept()
+                self._admit(connection, address[0])
+        except (BlockingIOError, ConnectionAbortedError):
+            pass
+        except OSError as error:
+            log.error("cannot take a call: %s", error.strerror)
+            self._timer = self._loop.call_later(_AFTER_FAILURE, self.open)
+            return
+        self.open()
 
 
 class Server:
@@ -52,13 +111,13 @@ class Server:
         self._listen = listen
         self._new_session = partial(Session, settings=settings, prompts=prompts)
         self._observer = observer
-        self._calls: dict[Line, asyncio.Task[None]] = {}
+        self._calls: dict[AudioSocket, asyncio.Task[None]] = {}
         self._switchboard = Switchboard(self.tally)
         self._refuse = self._switchboard.refuse
         self._start_job = start_job
         listener = listener or listen_on(listen.host, listen.port)
-        self._door = Door(listener, self._admit, lambda: len(self._calls) / listen.max_calls, can_score)
-        self.port = self._door.port
+        self._acceptor = Acceptor(listener, self._admit, lambda: len(self._calls) / listen.max_calls, can_score)
+        self.port = self._acceptor.port
 
     async def __aenter__(self) -> Self:
         """Waits for no PBX that is merely down, but stops if none will ever work."""
@@ -68,12 +127,12 @@ class Server:
         if all(pbx.health in (Health.REFUSED, Health.TOO_OLD) for pbx in self.pbxs.values()):
             await self.__aexit__()
             raise InputError("; ".join(pbx.status for pbx in self.pbxs.values()))
-        self._door.open()
+        self._acceptor.open()
         return self
 
     async def drain(self) -> None:
         """Take no more calls, and wait for those in progress."""
-        self._door.close()
+        self._acceptor.close()
         while self._calls:
             await asyncio.wait(list(self._calls.values()))
         await self._switchboard.idle.wait()
@@ -87,7 +146,7 @@ class Server:
         await asyncio.wait(self._links)
 
     def _admit(self, connection: socket.socket, peer: str) -> None:
-        line = Line(connection, peer)
+        line = AudioSocket(connection, peer)
         self._switchboard.add(line)
         if not self._listen.trusts(peer):
             self._refuse(line, "untrusted", f"{peer} is not in [server] trusted_networks")
@@ -97,7 +156,7 @@ class Server:
             self._calls[line] = asyncio.create_task(self._serve(line))
             self.tally.peak_calls = max(self.tally.peak_calls, len(self._calls))
 
-    async def _serve(self, line: Line) -> None:
+    async def _serve(self, line: AudioSocket) -> None:
         try:
             await asyncio.wait([line.call_id], timeout=PATIENCE)
             if line.call_id.done() and (call_id := line.call_id.result()):
@@ -108,7 +167,7 @@ class Server:
             line.hand_back()
             del self._calls[line]
 
-    async def _conduct(self, line: Line, call_id: str) -> None:
+    async def _conduct(self, line: AudioSocket, call_id: str) -> None:
         announcement = await self._announcements.claim(call_id)
         if announcement is None:
             healths = ", ".join(pbx.health for pbx in self.pbxs.values())

@@ -12,11 +12,10 @@ from verifier.audio import Samples
 from verifier.decision import Decision, OperatingPoint
 from verifier.engine import Verifier
 from verifier.metrics import Floats, ScoreSet
-from verifier.system import Trainer
-from verifier.training.corpus import Utterance, source_of
+from verifier.systems.base import Trainer
+from verifier.training.corpus import Utterance, digit_speech, held_out, source_of, word_count
 from verifier.training.evaluation import calibrated, check_words, look_at
 from verifier.training.rehearsal import Caller, Trials, cross_validate, rehearse, score_callers, split_speakers
-from verifier.training.speakers import digit_speech, held_out, word_count
 
 LOOKS = range(1, 13)
 ATTEMPT = 6  # digits

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import secrets
 import shutil
 import time
 from collections import Counter
@@ -13,26 +14,48 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from sqlalchemy import URL, insert, select
 
+from ivr.admin.setup import open_store, set_up
+from ivr.audio.prompts import PromptSet
 from ivr.config import CONFIG_NAME, read_config
-from ivr.setup import open_store, set_up
-from prompts.catalogue import PromptSet
-from sim.audiosocket import StandInPbx
-from sim.benchmarks.load_accounts import add_idle_accounts
-from sim.caller import Caller
-from sim.cast import NO_LOCKS, Cast
-from sim.ear import Ear
-from sim.served import Served, Table, served, write_config
-from sim.speakers import Repertoire
-from sim.transport import Stage
+from ivr.store.connection import connect
+from ivr.store.schema import accounts, voice_parts
+from sim.callers.caller import Caller
+from sim.callers.cast import NO_LOCKS, Cast
+from sim.callers.ear import Ear
+from sim.callers.speakers import Repertoire
+from sim.rig.served import Served, Table, served, write_config
+from sim.stage import Stage
+from sim.transports.audiosocket import StandInPbx
 from verifier.audio import Seconds
 from verifier.engine import Verifier
 from verifier.errors import InputError
+
+_BATCH = 5000
+_BLOB_BYTES = 256  # real speech would take 0.4 MB an account
 
 _RAMP: Seconds = 20  # about a call's length, so that the lines stay out of step
 _IMPOSTOR_EVERY = 10
 _MEGABYTE = 1e6
 _Ending = tuple[str, Seconds]  # a call's result and its length
+
+
+def add_idle_accounts(url: URL, count: int) -> None:
+    """Copies of an enrolled account's rows, under random ids and names, and with its voice cut short."""
+    engine = connect(url)
+    with engine.begin() as connection:
+        account = connection.execute(select(accounts)).mappings().all()[0]
+        parts = connection.execute(select(voice_parts).where(voice_parts.c.account_id == account["id"])).mappings()
+        short_parts = [{**part, "sealed": part["sealed"][:_BLOB_BYTES]} for part in parts]
+        for done in range(0, count, _BATCH):
+            ids = [secrets.token_hex(16) for _ in range(min(_BATCH, count - done))]
+            copies = [{**account, "id": each, "name_digest": secrets.token_hex(32)} for each in ids]
+            connection.execute(insert(accounts), copies)
+            connection.execute(
+                insert(voice_parts), [{**part, "account_id": each} for each in ids for part in short_parts]
+            )
+    engine.dispose()
 
 
 @dataclass(frozen=True)

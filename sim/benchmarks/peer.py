@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory, TemporaryFile
 import numpy as np
 
 from verifier.audio import Seconds
-from verifier.audio_files import write_audio
+from verifier.audio.files import write_audio
 from verifier.errors import InputError
-from verifier.tables import read_table, write_table
+from verifier.formats.tables import read_table, write_table
 from verifier.training.corpus import Utterance, join
 from verifier.training.rehearsal import Caller, Trials
 

@@ -11,12 +11,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from sim.benchmarks.peer import Scorer
-from verifier.answer import Take
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
+from verifier.formats.tables import Row, read_table, write_table
 from verifier.model import SHIPPED_MODEL, model_files
-from verifier.rows import Row
-from verifier.tables import read_table, write_table
+from verifier.types import Take
 
 _ENROLMENT_WORDS = 50
 _COLUMNS = ("account", "path", "digits")

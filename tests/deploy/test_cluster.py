@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from dopline.cli import main
-from sim.audiosocket import StandInPbx
-from sim.ear import Ear
-from sim.served import served
+from sim.callers.ear import Ear
+from sim.rig.served import served
+from sim.transports.audiosocket import StandInPbx
 from tests.neighbours import DEPLOY, listening, own_network, running
 from tests.postgres import running_postgres
 from tests.serving import UNVERIFIED, Impatient, Pair, brief_prompts, install, until, until_ready

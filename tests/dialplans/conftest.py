@@ -1,7 +1,7 @@
 import pytest
 
-from sim.asterisk_process import find_asterisk
-from sim.sip_phone import find_baresip
+from sim.rig.asterisk import find_asterisk
+from sim.rig.sip_phone import find_baresip
 from tests.neighbours import own_network
 
 

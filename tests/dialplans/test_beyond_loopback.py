@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from ivr.network import ServerSettings
-from ivr.telephony.announcements import Announcements
-from ivr.telephony.frames import Kind, encode
-from ivr.telephony.pbx import Health, Pbx
-from sim.asterisk import real_pbx
-from sim.served import served
-from sim.stand_in_ami import StandInAmi
+from ivr.settings import ServerSettings
+from ivr.telephony.audiosocket import Kind, encode
+from ivr.telephony.pbx import Announcements, Health, Pbx
+from sim.rig.served import served
+from sim.rig.stand_in_ami import StandInAmi
+from sim.transports.asterisk import real_pbx
 from tests.neighbours import DEPLOY, listening, running
 from tests.serving import AMI, SERVER, UNVERIFIED, Impatient, install
 

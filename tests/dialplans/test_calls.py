@@ -3,15 +3,15 @@
 import asyncio
 from dataclasses import replace
 
+from ivr.admin.setup import open_store
+from ivr.audio.prompts import PromptSet
 from ivr.config import read_config
 from ivr.results import CallRequest, Purpose
 from ivr.session.enrolment import DECLINE_KEY
-from ivr.setup import open_store
-from prompts.catalogue import PromptSet
-from sim.asterisk import real_pbx
-from sim.live import DialplanResult, staged_server
-from sim.speakers import Repertoire
-from sim.transport import Stage
+from sim.callers.speakers import Repertoire
+from sim.stage import Stage
+from sim.transports.asterisk import real_pbx
+from sim.transports.live import DialplanResult, staged_server
 from tests.attempts import begin
 from tests.serving import AMI, SERVER, Pair, install
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from ivr.audio.prompts import TEXTS
 from ivr.telephony.ami import AmiConnection, AmiRefusal
-from prompts.catalogue import TEXTS
-from sim.asterisk import real_pbx
-from sim.served import served
+from sim.rig.served import served
+from sim.transports.asterisk import real_pbx
 from tests.neighbours import listening
 from tests.serving import AMI, SERVER, UNVERIFIED, Impatient, install, until_ready
 

@@ -2,13 +2,13 @@
 
 import asyncio
 
+from ivr.admin.setup import open_store
+from ivr.audio.prompts import PromptSet
 from ivr.config import read_config
-from ivr.setup import open_store
 from ivr.store import Policy
-from prompts.catalogue import PromptSet
-from sim.asterisk import real_pbx
-from sim.live import staged_server
-from sim.transport import Stage
+from sim.stage import Stage
+from sim.transports.asterisk import real_pbx
+from sim.transports.live import staged_server
 from tests.serving import AMI, SERVER, Pair, install, until
 from verifier.decision import OperatingPoint
 

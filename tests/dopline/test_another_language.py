@@ -6,24 +6,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ivr.actions import Play
+from ivr.admin.setup import open_store, set_up
+from ivr.audio.prompts import BUNDLED, TEXTS, PromptSet, read_texts
 from ivr.config import read_config
 from ivr.results import CallRequest, Purpose
+from ivr.session.actions import Play
 from ivr.settings import CallSettings
-from ivr.setup import open_store, set_up
-from prompts.catalogue import BUNDLED, TEXTS, PromptSet, read_texts
-from sim.audiosocket import StandInPbx
-from sim.caller import new_call_id
-from sim.cast import scratch_stage
-from sim.ear import Ear
-from sim.lines import LINES
-from sim.memory import run_calls
-from sim.served import served, write_config
-from sim.speakers import read_speakers
-from sim.transport import Stage
+from sim.callers.caller import new_call_id
+from sim.callers.cast import scratch_stage
+from sim.callers.ear import Ear
+from sim.callers.lines import LINES
+from sim.callers.speakers import read_speakers
+from sim.rig.served import served, write_config
+from sim.stage import Stage
+from sim.transports.audiosocket import StandInPbx
+from sim.transports.memory import run_calls
 from tests.korean import STAND_INS, korean_verifier, say, vosk_folder, write_words
 from tests.serving import QUICK_CALLS, Pair
-from verifier.audio_files import write_audio
+from verifier.audio.files import write_audio
 
 CONSENT = "목소리를 암호화하여 보관합니다."
 # A digit at a time: in strings, Vosk mishears espeak-ng too often.

@@ -12,8 +12,8 @@ from dopline import Installation, score_trials
 from dopline.cli import main
 from ivr.store.errors import StoreError
 from ivr.store.local_model import LocalModel
-from sim.speakers import SYNTHETIC_WORDS, read_speakers
-from verifier.tables import read_table, write_table
+from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
+from verifier.formats.tables import read_table, write_table
 
 WORDING = "I agree that my voice is kept, in order to know me."
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import httpx
 import pytest
 
-from dopline.api.gate import LARGEST_UPLOAD, MOST_UPLOAD_BYTES, MOST_UPLOADS
-from dopline.console.gate import UPLOAD
+from dopline.web.api.gate import LARGEST_UPLOAD, MOST_UPLOAD_BYTES, MOST_UPLOADS
+from dopline.web.console.gate import UPLOAD
+from ivr.admin.setup import open_store
+from ivr.audio.prompts import TEXTS
 from ivr.config import read_config
-from ivr.setup import open_store
 from ivr.store import Role
-from prompts.catalogue import TEXTS
-from sim.served import served
+from sim.rig.served import served
 from tests.memory_cap import run_capped
 from tests.serving import AMI, install, until
 

@@ -1,8 +1,8 @@
 import pytest
 
-from dopline.enrolment_table import read_enrolment_table, stated_consent
+from dopline.bulk import read_enrolment_table, stated_consent
 from verifier.errors import InputError
-from verifier.tables import write_table
+from verifier.formats.tables import write_table
 
 
 def rows(folder, headings, *values):

@@ -8,10 +8,10 @@ import soxr
 
 import dopline
 from dopline.cli import main
-from sim.speakers import read_speakers, silence
+from sim.callers.speakers import read_speakers, silence
 from tests.memory_cap import run_capped
-from verifier.audio_files import write_audio
-from verifier.tables import read_table, write_table
+from verifier.audio.files import write_audio
+from verifier.formats.tables import read_table, write_table
 
 DIGITS = "047193"
 

@@ -9,13 +9,13 @@ import sys
 
 import pytest
 
-from sim.audiosocket import StandInPbx
-from sim.ear import Ear
-from sim.served import served
-from sim.speakers import SYNTHETIC_WORDS, read_speakers
+from sim.callers.ear import Ear
+from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
+from sim.rig.served import served
+from sim.transports.audiosocket import StandInPbx
 from tests.neighbours import own_network
 from tests.serving import Impatient, brief_prompts, install
-from verifier.audio_files import write_audio
+from verifier.audio.files import write_audio
 
 _KEPT = ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR")  # not CI, under which some libraries keep quiet anyway
 

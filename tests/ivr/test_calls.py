@@ -5,16 +5,16 @@ from itertools import cycle
 import numpy as np
 import pytest
 
-from ivr.actions import Heard
-from ivr.playout import FRAME_BYTES, SILENCE
-from sim.speakers import Repertoire, lookalikes, silence
+from ivr.audio import FRAME_BYTES, SILENCE
+from ivr.session.actions import Heard
+from sim.callers.speakers import Repertoire, lookalikes, silence
 from tests.scripted_session import prompts
 from tests.whole_calls import VOICES, enrolled, rewire, speakers_for, turns
-from verifier.answer import DIGITS
 from verifier.audio import SAMPLE_RATE, from_pcm, to_pcm
-from verifier.audio_files import read_audio
-from verifier.channel import LineKind, synthetic_noise
-from verifier.tables import read_table
+from verifier.audio.channel import LineKind, synthetic_noise
+from verifier.audio.files import read_audio
+from verifier.formats.tables import read_table
+from verifier.types import DIGITS
 
 TIME = np.arange(2400, dtype=np.float32) / SAMPLE_RATE
 NOISE = synthetic_noise(np.random.default_rng(3))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dialplans import render
+from ivr.admin.setup import render
 from ivr.config import SETTINGS, read_config
 from verifier.errors import InputError
 

@@ -4,8 +4,7 @@ import traceback
 import numpy as np
 import pytest
 
-from ivr.network import AmiSettings
-from ivr.settings import CallSettings
+from ivr.settings import AmiSettings, CallSettings
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 

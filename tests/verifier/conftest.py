@@ -2,8 +2,8 @@ from collections import defaultdict
 
 import pytest
 
-from verifier.answer import Take
-from verifier.tables import read_table
+from verifier.formats.tables import read_table
+from verifier.types import Take
 
 
 @pytest.fixture(scope="session")

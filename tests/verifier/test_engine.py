@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from sim.speakers import SYNTHETIC_WORDS
+from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
-from verifier.answer import Take
 from verifier.decision import Decision, OperatingPoint
-from verifier.derived import Evidence, Voiceprint
 from verifier.errors import InputError
 from verifier.model import SHIPPED_MODEL, model_files
+from verifier.types import Evidence, Take, Voiceprint
 
 
 @pytest.fixture(scope="module", params=["synthetic", "real"])

@@ -7,8 +7,14 @@ from llreval.pav_rocch import PAV, ROCCH
 from scipy import optimize, special, stats
 from sklearn.metrics import roc_curve
 
-from verifier.measures import from_own_thresholds, mahalanobis, mcnemar, speaker_specific_eer, targeted_distance
-from verifier.metrics import ScoreSet
+from verifier.metrics import (
+    ScoreSet,
+    from_own_thresholds,
+    mahalanobis,
+    mcnemar,
+    speaker_specific_eer,
+    targeted_distance,
+)
 
 
 def scored(genuine, impostor, accounts=None):

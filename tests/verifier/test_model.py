@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sim.speakers import SYNTHETIC_WORDS
+from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
 from verifier.calibration import Floor, WatchlistCalibration
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
 from verifier.errors import InputError
-from verifier.lineup import line_up
+from verifier.fraud.lineup import line_up
 from verifier.model import (
     SHIPPED_MODEL,
     model_files,

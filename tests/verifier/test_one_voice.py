@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from sim.speakers import SYNTHETIC_WORDS
+from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
 from verifier.engine import Verifier
-from verifier.one_voice import LEAST_LIKENESS, is_one_voice
+from verifier.fraud.one_voice import LEAST_LIKENESS, is_one_voice
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from verifier.acoustic import network_input
+from verifier.asr.acoustic import network_input
+from verifier.asr.vocabulary import Vocabulary
 from verifier.audio import SAMPLE_RATE, Samples
-from verifier.channel import LineKind, speech_level, synthetic_noise
-from verifier.features import FRAMING, Frames
-from verifier.hmm import Indices
+from verifier.audio.channel import LineKind, speech_level, synthetic_noise
+from verifier.audio.features import FRAMING, Frames, Indices
 from verifier.training.corpus import Utterance, join
-from verifier.vocabulary import Vocabulary
 
 _CODECS = ("ulaw",) * 10 + ("alaw", "gsm", "gsm", "gsm", "gsm", "adpcm16", "opus")
 _LINES = (

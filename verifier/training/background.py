@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from verifier.audio import Samples
-from verifier.training.corpus import Utterance, join
-from verifier.training.progress import progress
+from verifier.progress import progress
+from verifier.training.corpus import Utterance, callers, join, single_words, word_count
 from verifier.training.rehearsal import OTHER_LINE
-from verifier.training.speakers import callers, single_words, word_count
 
 _WORDS_EACH, _FURTHER_WORDS, _MOST_SPEAKERS = 60, 30, 100
 

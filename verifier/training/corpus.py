@@ -1,6 +1,8 @@
-"""Training recordings, and their alignments."""
+"""Training recordings, their alignments, and which speakers serve which purpose."""
 
-from collections.abc import Mapping, Sequence
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -8,17 +10,18 @@ from typing import Self
 import numpy as np
 import soxr
 
-from verifier.answer import DIGITS, FRAME_STEP
-from verifier.audio import SAMPLE_RATE, Samples
-from verifier.channel import Line
+from verifier.asr.vocabulary import STATES_PER_WORD, Vocabulary
+from verifier.audio import FRAME_STEP, SAMPLE_RATE, Samples
+from verifier.audio.channel import Line
+from verifier.audio.features import FRAMING, Frames, Indices
 from verifier.errors import InputError
-from verifier.features import FRAMING, Frames
-from verifier.hmm import Indices
-from verifier.rows import Row
-from verifier.tables import read_table
-from verifier.vocabulary import STATES_PER_WORD, Vocabulary
+from verifier.formats.tables import Row, read_table
+from verifier.types import DIGITS
 
 Alias = tuple[str, Sequence[str]]  # a digit, and the spellings of one further word for it
+
+# Enough to enrol from, with a few attempts left over.
+WORDS_TO_BE_A_CALLER = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,3 +113,39 @@ def _utterance(row: Row, vocabulary: Vocabulary, known: Mapping[str, int]) -> Ut
     words = tuple(known.get(token, vocabulary.other) for token in tokens)
     unaligned = np.full(frames, vocabulary.silence_state, np.int32)
     return Utterance(row.text("speaker"), samples, words, unaligned, np.zeros((0, 2), np.int32))
+
+
+def digit_speech(utterances: Iterable[Utterance]) -> dict[str, list[Utterance]]:
+    """Each speaker's utterances that hold the digits' usual names and nothing else."""
+    speech = defaultdict(list)
+    for utterance in utterances:
+        if max(utterance.words) < len(DIGITS):
+            speech[utterance.speaker].append(utterance)
+    return dict(speech)
+
+
+def word_count(utterances: Iterable[Utterance]) -> int:
+    return sum(len(utterance.words) for utterance in utterances)
+
+
+def single_words(utterances: Iterable[Utterance]) -> list[Utterance]:
+    """The first take of each digit, then the second, and so on, so that any run of them covers the digits."""
+    seen: Counter[int] = Counter()
+    takes = []
+    for utterance in utterances:
+        for index, word in enumerate(utterance.words):
+            takes.append((seen[word], utterance.part(index, 1, margin=8)))
+            seen[word] += 1
+    return [word for _, word in sorted(takes, key=lambda take: take[0])]
+
+
+def callers(utterances: Iterable[Utterance]) -> dict[str, list[Utterance]]:
+    """The speakers who say enough to be enrolled and then tested, and their digits."""
+    return {name: own for name, own in digit_speech(utterances).items() if word_count(own) >= WORDS_TO_BE_A_CALLER}
+
+
+def held_out(utterances: Sequence[Utterance]) -> frozenset[str]:
+    """The tenth of the speakers that the recogniser is tested on. Callers are scarce, so they are taken last."""
+    scarce = callers(utterances)
+    names = sorted({u.speaker for u in utterances}, key=lambda name: (name in scarce, zlib.crc32(name.encode()), name))
+    return frozenset(names[: len(names) // 10])

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from verifier.answer import DIGITS, Check
+from verifier.asr.recogniser import BuiltInRecogniser
 from verifier.calibration import Calibration
 from verifier.metrics import ScoreSet
-from verifier.recogniser import BuiltInRecogniser
 from verifier.training.corpus import Utterance
 from verifier.training.rehearsal import Trials
+from verifier.types import DIGITS, Check
 
 
 def check_words(recogniser: BuiltInRecogniser, utterances: Iterable[Utterance]) -> dict[str, tuple[int, int]]:

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from verifier.audio import Samples
-from verifier.copies import without_pauses
-from verifier.derived import Arrays
-from verifier.embedding import WORDS_PER_BLOCK, Extractor, Vector, WithEmbedding
-from verifier.system import System, Trainer
+from verifier.audio.channel import without_pauses
+from verifier.progress import progress
+from verifier.systems.base import System, Trainer
+from verifier.systems.embedding import WORDS_PER_BLOCK, Extractor, Vector, WithEmbedding
 from verifier.training.calibrate import closer_impostors, fit_logistic
-from verifier.training.progress import progress
 from verifier.training.rehearsal import Caller, score_callers, split_speakers
+from verifier.types import Arrays
 
 _SHRINKAGE = 0.5  # of the variation within speakers, towards the same in every direction
 _FOLDS = 2

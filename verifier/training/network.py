@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from verifier.acoustic import MEL_BANDS, AcousticModel, both_views
-from verifier.features import Frames
-from verifier.hmm import Indices
-from verifier.training.progress import progress
+from verifier.asr.acoustic import MEL_BANDS, AcousticModel, both_views
+from verifier.audio.features import Frames, Indices
+from verifier.progress import progress
 
 _CHUNK, _BATCH = 256, 16
 _WIDTH = 128

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from verifier.answer import DIGITS
+from verifier.asr.recogniser import BuiltInRecogniser
+from verifier.asr.vocabulary import Vocabulary
 from verifier.audio import Samples
 from verifier.calibration import LOOKS, Calibration, WatchlistCalibration
-from verifier.dop.system import Dop
-from verifier.embedding import Extractor, find_network
 from verifier.errors import InputError
 from verifier.model import (
     SHIPPED_MODEL,
@@ -21,17 +20,27 @@ from verifier.model import (
     write_recogniser,
     write_system,
 )
-from verifier.recogniser import BuiltInRecogniser
-from verifier.system import DEFAULT_SYSTEM, system_loader, system_trainer
+from verifier.progress import progress
+from verifier.systems.base import DEFAULT_SYSTEM, system_loader, system_trainer
+from verifier.systems.dop.system import Dop
+from verifier.systems.embedding import Extractor, find_network
 from verifier.training import watchlist
 from verifier.training.calibrate import distinct, fit_calibration, same_voices
-from verifier.training.corpus import Alias, Utterance, read_corpus, source_of
+from verifier.training.corpus import (
+    WORDS_TO_BE_A_CALLER,
+    Alias,
+    Utterance,
+    callers,
+    digit_speech,
+    held_out,
+    read_corpus,
+    source_of,
+    word_count,
+)
 from verifier.training.fusion import FusionTrainer
-from verifier.training.progress import progress
 from verifier.training.recogniser import realign, train_recogniser
 from verifier.training.rehearsal import Trials, rehearse, score_callers, split_speakers
-from verifier.training.speakers import WORDS_TO_BE_A_CALLER, callers, digit_speech, held_out, word_count
-from verifier.vocabulary import Vocabulary
+from verifier.types import DIGITS
 
 _STEPS_PER_WORD, _FEWEST_STEPS, _MOST_STEPS = 1.5, 2000, 16_000
 _FOLDS, _REPEATS, _CALLS_EACH = 3, 2, 12

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from verifier.asr.recogniser import BuiltInRecogniser
 from verifier.audio import Samples
-from verifier.channel import LineKind
+from verifier.audio.channel import LineKind
 from verifier.decision import MOST_DIGITS
-from verifier.derived import Arrays
-from verifier.recogniser import BuiltInRecogniser
-from verifier.system import System, Trainer
-from verifier.training.corpus import Utterance, join, source_of
-from verifier.training.progress import progress
-from verifier.training.speakers import single_words
+from verifier.progress import progress
+from verifier.systems.base import System, Trainer
+from verifier.training.corpus import Utterance, join, single_words, source_of
+from verifier.types import Arrays
 
 OTHER_LINE = LineKind((0.1, 0.5), (12, 30), 4, ("ulaw", "alaw", "gsm", "gsm", "opus"), (0, 0.03))
 _ENROLMENT_WORDS = 45

@@ -5,16 +5,15 @@ from itertools import cycle
 
 import numpy as np
 
+from verifier.asr.recogniser import BuiltInRecogniser
 from verifier.audio import Samples
 from verifier.calibration import WatchlistCalibration
-from verifier.derived import Evidence
-from verifier.lineup import DopLineup
-from verifier.recogniser import BuiltInRecogniser
-from verifier.system import System
+from verifier.fraud.lineup import DopLineup
+from verifier.systems.base import System
 from verifier.training.calibrate import closer_impostors, fit_logistic
-from verifier.training.corpus import source_of
+from verifier.training.corpus import single_words, source_of
 from verifier.training.rehearsal import Call, Caller, Trials, draw_calls
-from verifier.training.speakers import single_words
+from verifier.types import Evidence
 
 FEWEST_CALLERS = 24  # from one source; a fold of fewer holds too few pairs of voices to show a rate of 0.1%
 _DIGITS = (6, 6, 9, 6, 12)  # in turn: most calls end at the fewest digits, and some run on

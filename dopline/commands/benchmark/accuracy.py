@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dopline.options import add_alias, add_json, add_model, add_noise, add_peer, add_system, between
+from dopline.commands.common import add_alias, add_json, add_model, add_noise, add_peer, add_system, between
 
 if TYPE_CHECKING:
     from sim.benchmarks.accuracy import Measured
@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> int:
 
     from sim.benchmarks import accuracy
     from sim.benchmarks.peer import Scorer
-    from verifier.audio_files import read_noises
+    from verifier.audio.files import read_noises
     from verifier.engine import Verifier
-    from verifier.system import system_trainer
+    from verifier.systems.base import system_trainer
     from verifier.training.corpus import read_corpus
     from verifier.training.recogniser import realign
 
@@ -75,7 +75,7 @@ def _describe(summary: dict[str, Any]) -> Iterator[str]:
 
 def _plot(folder: Path, measured: "Measured", voices: dict[str, Any]) -> None:
     from sim.benchmarks.accuracy import ATTEMPT, LOOKS
-    from verifier.plots import det_plot, line_plot
+    from verifier.evaluation.page import det_plot, line_plot
     from verifier.training.evaluation import look_at
 
     largest = sorted(measured.ours, key=lambda group: -voices[group]["speakers"])[:2]

@@ -2,7 +2,7 @@ import argparse
 import json
 from pathlib import Path
 
-from dopline.options import add_json, between
+from dopline.commands.common import add_json, between
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sim.benchmarks.load import Load
-    from sim.cast import Cast
-    from sim.lines import LINES
-    from sim.speakers import read_speakers
+    from sim.callers.cast import Cast
+    from sim.callers.lines import LINES
+    from sim.callers.speakers import read_speakers
 
     cast = Cast(read_speakers(args.words)[: args.speakers], LINES["clean"])
     figures = Load(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dopline.options import add_json, add_model, add_peer, add_system
+from dopline.commands.common import add_json, add_model, add_peer, add_system
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

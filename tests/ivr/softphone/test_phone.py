@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 from dopline.cli import main
+from ivr.admin.setup import open_store
+from ivr.audio.prompts import PromptSet
 from ivr.config import read_config
-from ivr.setup import open_store
-from prompts.catalogue import PromptSet
-from sim.audiosocket import StandInPbx
-from sim.served import served
-from sim.speakers import Repertoire
+from sim.callers.speakers import Repertoire
+from sim.rig.served import served
+from sim.transports.audiosocket import StandInPbx
 from tests.serving import Pair, install, until
 from verifier.audio import SAMPLE_RATE, to_pcm
 

@@ -5,15 +5,14 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from ivr.settings import DAY
 from ivr.store import Authority, CallRecord, Consent, NewVoice, Rules, Store, Traces
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
-from ivr.store.rules import DAY
 from tests.postgres import running_postgres
-from verifier.answer import Take
 from verifier.audio import from_pcm
-from verifier.derived import Evidence, Voiceprint
 from verifier.errors import UnusableTake
+from verifier.types import Evidence, Take, Voiceprint
 
 
 class TallyModel:

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from ivr.screening import new_voice
+from ivr.jobs.enrolment import new_voice
 from ivr.settings import CallSettings
 from ivr.store import Rules, Store
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
-from sim.cast import Cast
-from sim.lines import LINES
-from sim.speakers import SYNTHETIC_WORDS, read_speakers
-from sim.transport import Stage
+from sim.callers.cast import Cast
+from sim.callers.lines import LINES
+from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
+from sim.stage import Stage
 from tests.scripted_session import prompts
 from tests.whole_calls import Exchange
 from verifier.engine import Verifier

@@ -18,14 +18,13 @@ TOKEN = "dopline_mQopHb5x1JsaxjJwWdgkEUp0dfLs-KFQzIZ5pDjJwE0"
 
 def write():
     """Prints the three secrets above, which open nothing but this file."""
-    from ivr.store.maintenance import back_up
-
+    from ivr.jobs.enrolment import new_voice
     from ivr.results import Purpose
-    from ivr.screening import new_voice
     from ivr.store import Consent, LoginRefused, Policy, Role, Store
     from ivr.store.connection import sqlite_url
     from ivr.store.local_model import Fit
-    from sim.speakers import SYNTHETIC_WORDS, read_speakers
+    from ivr.store.maintenance import back_up
+    from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
     from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
     from verifier.decision import OperatingPoint
     from verifier.engine import Verifier

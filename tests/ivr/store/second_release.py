@@ -6,10 +6,10 @@ It holds what format 0003 added.
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ivr.screening import new_voice
+from ivr.jobs.enrolment import new_voice
 from ivr.store import Consent, Store
 from ivr.store.connection import sqlite_url
-from sim.speakers import SYNTHETIC_WORDS, read_speakers
+from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from verifier.engine import Verifier
 

@@ -5,9 +5,9 @@ import pytest
 
 from ivr.results import Purpose
 from ivr.store import Conflict, LoginRefused, NotFound, Policy, Role, Store
-from ivr.store.backups import back_up
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
+from ivr.store.maintenance.backups import back_up
 from verifier.decision import OperatingPoint
 from verifier.errors import InputError
 

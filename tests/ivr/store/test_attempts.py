@@ -3,10 +3,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ivr.results import Purpose
+from ivr.settings import DAY
 from ivr.store import Standing
 from ivr.store.attempts import LONGEST_ATTEMPT, Count
 from ivr.store.guesses import is_withheld
-from ivr.store.rules import DAY
 from tests.attempts import begin, end, succeed
 
 

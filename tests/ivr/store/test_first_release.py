@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import pytest
 
-from ivr.export import export_account
-from ivr.screening import approve_enrolment
+from ivr.admin.export import export_account
+from ivr.jobs.enrolment import approve_enrolment
 from ivr.settings import CallSettings
 from ivr.store import Store
 from ivr.store.connection import sqlite_url
-from sim.cast import Cast
-from sim.lines import LINES
-from sim.speakers import SYNTHETIC_WORDS
-from sim.transport import Stage
+from sim.callers.cast import Cast
+from sim.callers.lines import LINES
+from sim.callers.speakers import SYNTHETIC_WORDS
+from sim.stage import Stage
 from tests.ivr.store.first_release import FOLDER, PUBLIC_KEY, WRITTEN_AT
 from tests.scripted_session import prompts
 from tests.whole_calls import Exchange, speakers_in
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, reuse_score, word_spectrograms
+from verifier.fraud.replay import REUSED, reuse_score, word_spectrograms
 
 
 @pytest.fixture

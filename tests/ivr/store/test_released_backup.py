@@ -4,12 +4,12 @@ import pytest
 
 from ivr.results import Purpose
 from ivr.store import LoginRefused, Role, Store
-from ivr.store.backups import restore
 from ivr.store.connection import sqlite_url
+from ivr.store.maintenance.backups import restore
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from tests.ivr.store.released_backup import BACKUP, CHALLENGE, LOGIN, PASSWORD, TOKEN
 from verifier.decision import OperatingPoint
-from verifier.fingerprints import REUSED, reuse_score, word_spectrograms
+from verifier.fraud.replay import REUSED, reuse_score, word_spectrograms
 
 
 @pytest.mark.parametrize("into", ["sqlite", "postgres"])

@@ -8,7 +8,7 @@ from ivr.store.connection import sqlite_url
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from tests.ivr.store.second_release import STORE
 from verifier.engine import Verifier
-from verifier.fingerprints import REUSED, reuse_score, word_spectrograms
+from verifier.fraud.replay import REUSED, reuse_score, word_spectrograms
 
 
 def test_its_adapted_words_and_fingerprints_serve_a_new_model(tmp_path, verifier):

@@ -4,11 +4,10 @@ import shutil
 
 import pytest
 
+from ivr.settings import DAY
 from ivr.store import Standing, Store
-from ivr.store.backup_file import fault_in
-from ivr.store.backups import restore
 from ivr.store.connection import sqlite_url
-from ivr.store.rules import DAY
+from ivr.store.maintenance.backups import fault_in, restore
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from tests.ivr.store.third_release import FOLDER, RULES
 

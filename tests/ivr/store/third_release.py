@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ivr.screening import new_voice
+from ivr.jobs.enrolment import new_voice
+from ivr.settings import DAY
 from ivr.store import Consent, Role, Rules, Store
-from ivr.store.backups import back_up
 from ivr.store.connection import sqlite_url
-from ivr.store.rules import DAY
-from sim.speakers import SYNTHETIC_WORDS, read_speakers
+from ivr.store.maintenance.backups import back_up
+from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
 from tests.ivr.store.first_release import PUBLIC_KEY, WRITTEN_AT
 from verifier.engine import Verifier
 

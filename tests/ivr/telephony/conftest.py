@@ -1,8 +1,8 @@
 import pytest
 
 from ivr.settings import CallSettings
-from sim.cast import scratch_stage
-from sim.transport import Stage
+from sim.callers.cast import scratch_stage
+from sim.stage import Stage
 from tests.serving import QUICK_CALLS, Pair, brief_prompts
 
 

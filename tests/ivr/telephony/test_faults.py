@@ -9,14 +9,14 @@ import pytest
 from ivr.jobs.pool import JobPool
 from ivr.jobs.runner import JobRunner
 from ivr.jobs.verification import Examiner
-from ivr.network import ServerSettings
 from ivr.session import Session, dialogue
 from ivr.session.jobs import WindUp
+from ivr.settings import ServerSettings
 from ivr.telephony import pbx as link
-from ivr.telephony.frames import Kind, encode
+from ivr.telephony.audiosocket import Kind, encode
 from ivr.telephony.server import Server
-from sim.audiosocket import StandInPbx, stand_in_pbx
-from sim.ear import Ear
+from sim.callers.ear import Ear
+from sim.transports.audiosocket import StandInPbx, stand_in_pbx
 from tests.serving import HANG_UP, UNVERIFIED, Impatient, RawLine, until
 
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from ivr.network import ServerSettings
 from ivr.results import CallRequest, Outcome, Purpose, Reason, Result
-from ivr.telephony import ami, announcements, pbx
+from ivr.settings import ServerSettings
+from ivr.telephony import ami, pbx
+from ivr.telephony import pbx as announcements
 from ivr.telephony.ami import AmiError
-from ivr.telephony.announcements import Announcement, Announcements
-from ivr.telephony.pbx import Health, Pbx, is_too_old
-from sim.stand_in_ami import StandInAmi
+from ivr.telephony.pbx import Announcement, Announcements, Health, Pbx, is_too_old
+from sim.rig.stand_in_ami import StandInAmi
 
 CALL_ID = str(uuid.UUID(int=1))
 REQUEST = CallRequest(CALL_ID, account="007", caller_id="+15550100")

@@ -8,16 +8,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ivr.actions import Heard
 from ivr.jobs.runner import JobRunner
 from ivr.results import Reason
 from ivr.session import Session
+from ivr.session.actions import Heard
 from ivr.settings import CallSettings
-from ivr.telephony import announcements, server
+from ivr.telephony import pbx as announcements
+from ivr.telephony import server
+from ivr.telephony.audiosocket import AudioSocket, Kind, encode
 from ivr.telephony.driver import Driver
-from ivr.telephony.frames import Kind, encode
-from ivr.telephony.line import Line
-from sim.audiosocket import stand_in_pbx, whole_frames
+from sim.transports.audiosocket import stand_in_pbx, whole_frames
 from tests.serving import HANG_UP, RawLine
 
 
@@ -139,7 +139,11 @@ async def test_a_hang_up_is_recorded_and_sets_nothing(stage):
 async def test_calls_leave_nothing_behind_in_memory(stage):
     def remains():
         gc.collect()
-        return [each for each in gc.get_objects() if type(each) in (Line, Session, Driver) and id(each) not in earlier]
+        return [
+            each
+            for each in gc.get_objects()
+            if type(each) in (AudioSocket, Session, Driver) and id(each) not in earlier
+        ]
 
     earlier = ()
     earlier = {id(each): each for each in remains()}

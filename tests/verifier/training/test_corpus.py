@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verifier.training.bootstrap import bootstrap
-from verifier.training.corpus import Utterance, join
-from verifier.training.speakers import single_words
-from verifier.vocabulary import Vocabulary
+from verifier.asr.vocabulary import Vocabulary
+from verifier.training.corpus import Utterance, join, single_words
+from verifier.training.recogniser import bootstrap
 
 VOCABULARY = Vocabulary()
 

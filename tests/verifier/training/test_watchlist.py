@@ -3,11 +3,10 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from sim.speakers import SYNTHETIC_WORDS
-from verifier.training.corpus import read_corpus
+from sim.callers.speakers import SYNTHETIC_WORDS
+from verifier.training.corpus import digit_speech, read_corpus
 from verifier.training.recogniser import realign
 from verifier.training.rehearsal import Trials, rehearse
-from verifier.training.speakers import digit_speech
 from verifier.training.watchlist import compare_calls, fit_watchlist, marked_calls
 
 

@@ -1,0 +1,123 @@
+"""Fills a store with many accounts and calls, by copying a few real ones. Every copy opens as its original does."""
+
+import secrets
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, insert, select
+
+from ivr.admin.setup import open_store, set_up
+from ivr.audio.prompts import PromptSet
+from ivr.config import read_config
+from ivr.results import Reason
+from ivr.settings import CALL_DAYS, DAY, AmiSettings
+from ivr.store import Store
+from ivr.store.keys import Key, Owner
+from ivr.store.schema import accounts, audit, calls, voice_parts
+from ivr.store.voices import read_part
+from sim.callers.cast import NO_LOCKS, Cast
+from sim.callers.speakers import Repertoire, lookalikes
+from sim.rig.served import write_config
+from sim.stage import Stage
+from sim.transports.memory import run_calls
+from verifier.errors import InputError
+
+_BATCH = 5000
+# Only these keep their bulky parts, at tens of kilobytes each. No page reads more of them.
+_CALLS_WITH_EVIDENCE, _ACCOUNTS_WITH_VOICES = 3000, 3000
+_REFUSED, _RARE = 0.06, 0.001
+Row = dict[str, Any]
+
+
+def install_with_many_calls(path: Path, ami: AmiSettings, cast: Cast, call_count: int, account_count: int) -> None:
+    """`path` is for its configuration. It locks nobody, and takes audio that it has heard before."""
+    set_up(write_config(path, [ami], store=NO_LOCKS, call={"refuse_replays": False}))
+    config = read_config(path)
+    with open_store(config) as store:
+        _place_calls(Stage(config.verifier.load(), store, config.call, PromptSet.load()), cast)
+        fill(store, call_count, account_count)
+
+
+def _place_calls(stage: Stage, cast: Cast) -> None:
+    cast.enrol(stage)
+    rng = np.random.default_rng(0)
+    for holder in cast.speakers:
+        for speaker in (lookalikes(holder, cast.speakers)[0], holder, holder):
+            run_calls(stage, [cast.caller(speaker, holder, Repertoire(speaker.test, rng), rng)])
+
+
+def fill(store: Store, call_count: int, account_count: int) -> None:
+    """The store must hold accepted and refused calls. A thousandth of the copies are flagged, and as many marked."""
+    database, rng = store.database, np.random.default_rng(0)
+    with database.writing() as connection:
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA cache_size = -400000")
+        originals = [database.owner(row) for row in connection.execute(select(accounts)).mappings()]
+        models = [_Model(connection, owner) for owner in originals]
+        models = [model for model in models if all(model.calls.values())]
+        if not models:
+            raise InputError("no account has both an accepted and a refused call to copy")
+        owners = [_copy_account(store, models[n % len(models)].owner, n) for n in range(account_count)]
+        connection.execute(insert(accounts), [dict(owner.row) for owner in owners])
+        for number, owner in enumerate(owners[:_ACCOUNTS_WITH_VOICES]):
+            connection.execute(insert(voice_parts), list(models[number % len(models)].parts_for(owner)))
+        step, now = (CALL_DAYS - 1) * DAY / call_count, database.now()
+        for first in range(0, call_count, _BATCH):
+            rows = []
+            for age in range(call_count - first, max(call_count - first - _BATCH, 0), -1):
+                is_new, luck = age <= _CALLS_WITH_EVIDENCE, rng.random(3)
+                number = int(luck[0] * (min(account_count, _ACCOUNTS_WITH_VOICES) if is_new else account_count))
+                reason = Reason.VOICE_DIFFERS if luck[1] < _REFUSED else Reason.VOICE_MATCHED
+                label = "genuine" if luck[2] < _RARE / 2 else "fraud" if luck[2] < _RARE else None
+                # Ids in order make this several times quicker, and no query slower.
+                call_id = str(uuid.UUID(int=call_count - age))
+                row = models[number % len(models)].call_for(owners[number], call_id, reason, is_new or bool(label))
+                flag = "replayed" if luck[2] > 1 - _RARE else None
+                rows.append({**row, "ended_at": now - age * step, "label": label, "flag": flag})
+            connection.execute(insert(calls), rows)
+            connection.execute(insert(audit), [_entry(row) for row in rows])
+    database.engine.dispose()
+
+
+class _Model:
+    def __init__(self, connection: Connection, owner: Owner) -> None:
+        self.owner = owner
+        self.parts = {part: read_part(connection, owner, part) for part in ("consent", "voiceprint")}
+        own = select(calls).where(calls.c.account_id == owner.id)
+        self.calls = {
+            reason: [self._open(row) for row in connection.execute(own.where(calls.c.reason == reason)).mappings()]
+            for reason in (Reason.VOICE_MATCHED, Reason.VOICE_DIFFERS)
+        }
+
+    def _open(self, row: Mapping[Any, Any]) -> tuple[Row, bytes, bytes]:
+        details = self.owner.open(row["sealed_details"], "call", row["id"])
+        evidence = self.owner.open(row["sealed_evidence"], "evidence", row["id"])
+        return {name: row[name] for name in ("purpose", "result", "reason")}, details, evidence
+
+    def parts_for(self, owner: Owner) -> Iterator[Row]:
+        for part, data in self.parts.items():
+            yield {"account_id": owner.id, "part": part, "sealed": owner.seal(data, part, owner.row["enrolment_id"])}
+
+    def call_for(self, owner: Owner, call_id: str, reason: Reason, with_evidence: bool) -> Row:
+        row, details, evidence = self.calls[reason][int(call_id[-4:], 16) % len(self.calls[reason])]
+        return {
+            **row,
+            "id": call_id,
+            "account_id": owner.id,
+            "sealed_details": owner.seal(details, "call", call_id),
+            "sealed_evidence": owner.seal(evidence, "evidence", call_id) if with_evidence else None,
+        }
+
+
+def _copy_account(store: Store, original: Owner, number: int) -> Owner:
+    row = {**original.row, **store.database.new_account(f"copy {number}", key := Key())}
+    row |= {"enrolment_id": secrets.token_hex(16), "used_at": original.row["used_at"] - 60 - number}
+    return Owner(row, key)
+
+
+def _entry(call: Row) -> Row:
+    names = {"account_id": call["account_id"], "call_id": call["id"]}
+    return {"at": call["ended_at"], "actor": "server", "action": "verify", "detail": call["result"], **names}

@@ -1,0 +1,1 @@
+"""`dopline phone`: calls with this computer's microphone and speakers."""

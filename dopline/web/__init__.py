@@ -1,0 +1,1 @@
+"""What `dopline serve` offers over HTTP."""

@@ -1,0 +1,156 @@
+"""Verifying and enrolling from uploads."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Query, Request
+from pydantic import Base64Bytes, BaseModel, Field
+
+from dopline.web.api.gate import ApplicationsStore, Server, require_role
+from dopline.web.api.models import CallWithTurns, Failure, Input
+from ivr.recordings.challenges import Challenger
+from ivr.recordings.direct import LONGEST_ATTEMPT
+from ivr.service.main import Service
+from ivr.store import Store
+from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Samples
+from verifier.audio.files import decode_audio
+from verifier.errors import InputError
+
+router = APIRouter(tags=["voices"])
+_AUDIO = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+_REFUSED: dict[str, Any] = {"model": Failure, "description": "No challenge is given; the refusal is a call on record."}
+CallerId = Annotated[str, Field(max_length=80, description="A number or address. One that keeps failing is slowed.")]
+Channel = Annotated[int | None, Query(description="The speaker's side, if the channels differ. 1 is the left.")]
+
+
+class Uploads:
+    """Few are worked on at once, so that they leave the processor to live calls."""
+
+    def __init__(self) -> None:
+        self.verifying, self.enrolling = CapacityLimiter(1), CapacityLimiter(1)
+
+
+def decode(audio: bytes, channel: int | None, name: str = "the recording") -> Samples:
+    """Called before the challenge is spent, so a file that is refused costs its speaker nothing.
+
+    The attempt is not given back instead, or sending rubbish would be a free way to draw other digits.
+    """
+    try:
+        return decode_audio(audio, name, channel, LONGEST_ATTEMPT)
+    except InputError as error:
+        raise InputError(f"{error}. This has not used up the challenge: answer it again before it expires") from error
+
+
+class VerificationRequest(Input):
+    account: str
+    policy: str = ""
+    digits: int | None = Field(None, description="From the policy's `min_digits`, the default, to its `max_digits`.")
+    caller_id: CallerId = ""
+
+
+class EnrolmentRequest(Input):
+    account: str
+    code: str | None = Field(None, max_length=64, description="The account's one-time code.")
+    vouched: bool = Field(False, description="In place of a code, from an administrator: the speaker was checked.")
+    caller_id: CallerId = ""
+
+
+class Challenge(BaseModel):
+    id: str = Field(description="It works once.")
+    call_id: str
+    expires_at: datetime
+
+
+class VerificationChallenge(Challenge):
+    digits: str = Field(description="For the speaker to say, and no others.")
+
+
+class EnrolmentChallenge(Challenge):
+    prompts: list[str] = Field(description="Groups of digits, each for a recording of its own.")
+    consent: str = Field(description="The wording that the speaker must agree to.")
+
+
+class EnrolmentUpload(Input):
+    consent: bool = Field(description="Whether the speaker agreed.")
+    recordings: list[Annotated[Base64Bytes, Field(strict=False)]] = Field(
+        [], max_length=100, description="An audio file in base64 for each prompt, in order."
+    )
+
+
+@router.post("/verifications", status_code=201, responses={423: _REFUSED})
+async def begin_verification(
+    asked: VerificationRequest, store: ApplicationsStore, service: Server
+) -> VerificationChallenge:
+    """Draws the digits. The attempt counts as a failure from now until it succeeds."""
+    await _hold(store, asked.caller_id)
+    given = await to_thread.run_sync(
+        lambda: _challenger(service, store).to_verify(asked.account, asked.policy, asked.digits, asked.caller_id)
+    )
+    return VerificationChallenge(**vars(given), digits=given.prompts[0])
+
+
+@router.put("/verifications/{challenge}", openapi_extra={"requestBody": _AUDIO})
+async def finish_verification(
+    challenge: str, request: Request, store: ApplicationsStore, service: Server, channel: Channel = None
+) -> CallWithTurns:
+    """The body is one WAV, FLAC, MP3, Ogg, WebM, MP4 or AMR file, of up to 60 s and 16 MiB.
+
+    Test `verified`, not the status. A file that is refused leaves the challenge open.
+    """
+    audio, limiter = await request.body(), request.app.state.uploads.verifying
+    return await _result(store, limiter, lambda: _challenger(service, store).verify(challenge, decode(audio, channel)))
+
+
+@router.post("/enrolments", status_code=201, responses={403: _REFUSED})
+async def begin_enrolment(
+    asked: EnrolmentRequest, request: Request, store: ApplicationsStore, service: Server
+) -> EnrolmentChallenge:
+    if asked.vouched == (asked.code is not None):
+        raise InputError("give either a code, or vouched: true")
+    if asked.vouched:
+        require_role(request)
+    else:
+        await _hold(store, asked.caller_id)
+    wording = await to_thread.run_sync(request.app.state.consent_wording)
+    given = await to_thread.run_sync(
+        lambda: _challenger(service, store).to_enrol(asked.account, asked.code, wording, asked.caller_id)
+    )
+    return EnrolmentChallenge(**vars(given), consent=wording)
+
+
+@router.put("/enrolments/{challenge}")
+async def finish_enrolment(
+    challenge: str,
+    upload: EnrolmentUpload,
+    request: Request,
+    store: ApplicationsStore,
+    service: Server,
+    channel: Channel = None,
+) -> CallWithTurns:
+    """Up to 60 s a recording, and 600 s and 16 MiB in all. The voice is saved only if `result` is `enrolled`."""
+
+    def enrol() -> str:
+        recordings: list[Samples] = []
+        for number, audio in enumerate(upload.recordings, 1):
+            recordings.append(decode(audio, channel, f"recording {number}"))
+            if sum(map(len, recordings)) > LONGEST_RECORDING * SAMPLE_RATE:
+                raise InputError(f"the recordings are longer than the limit of {LONGEST_RECORDING:.0f} s in all")
+        return _challenger(service, store).enrol(challenge, recordings, upload.consent)
+
+    return await _result(store, request.app.state.uploads.enrolling, enrol)
+
+
+def _challenger(service: Service, store: Store) -> Challenger:
+    return Challenger(service.verifier(), store, service.config.call)
+
+
+async def _hold(store: Store, caller_id: str) -> None:
+    """As long as a call would be held."""
+    await asyncio.sleep(await to_thread.run_sync(store.guesses.wait, caller_id))
+
+
+async def _result(store: Store, limiter: CapacityLimiter, work: Callable[[], str]) -> CallWithTurns:
+    return await to_thread.run_sync(lambda: CallWithTurns.of(store.calls.get(work())), limiter=limiter)

@@ -1,0 +1,228 @@
+"""What a set of scored attempts says about any operating point, with the numbers behind its charts."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from ivr.admin.tuning.trials import Attempts, Figure, Flags, Impostors, numbered
+from ivr.store import Store
+from verifier.calibration import LOOKS, Calibration
+from verifier.decision import Decision, OperatingPoint
+from verifier.errors import InputError
+from verifier.evaluation.report import label, score_set
+from verifier.formats.tables import read_table
+from verifier.metrics import Floats, ScoreSet
+
+_BINS, _DET_POINTS = 60, 200
+_LEAST_RANGE = (-15, 15)
+
+CALLS, FILE = "calls", "file"
+_FEWEST_CUSTOMERS = 30
+_FEWEST_ERRORS = 3  # a rate can be confirmed only by enough trials to expect this many
+
+MOST_TRIALS = 500_000
+_WILDEST_SCORE = 1000
+
+
+@dataclass(frozen=True)
+class Picture:
+    edges: list[float]
+    genuine: list[float]  # the share in each bin
+    impostor: list[float]
+    unmarked: list[float]  # calls that were refused, and that nobody has marked
+    det: list[tuple[float, float]]  # false accepts and false rejects, by each attempt's last score alone
+
+
+def draw(genuine: Attempts, impostors: Impostors, unmarked: Attempts) -> Picture:
+    sides = [(side.scores, side.sample.weights) for side in (genuine, impostors, unmarked)]
+    ends = [np.quantile(finite, [0.001, 0.999]) for scores, _ in sides if len(finite := scores[np.isfinite(scores)])]
+    extremes = np.concatenate([_LEAST_RANGE, *ends])
+    edges = np.linspace(np.floor(extremes.min()), np.ceil(extremes.max()), _BINS + 1)
+    first, second, third = (_shares(scores, weights, edges) for scores, weights in sides)
+    return Picture(edges.tolist(), first, second, third, _det(genuine, impostors))
+
+
+def _shares(scores: Floats, weights: Floats, edges: Floats) -> list[float]:
+    totals = np.histogram(np.clip(scores, edges[0], edges[-1]), edges, weights=weights)[0]
+    return [float(share) for share in totals / (totals.sum() or 1)]
+
+
+def _det(genuine: Attempts, impostors: Impostors) -> list[tuple[float, float]]:
+    if not (len(genuine.scores) and len(impostors.scores)):
+        return []
+    scores, nobody = np.append(genuine.scores, impostors.scores), np.zeros(0, str)
+    trials = ScoreSet(scores, np.arange(len(scores)) < len(genuine.scores), nobody, nobody)
+    errors = trials.errors(np.append(genuine.weights, impostors.sample.weights))
+    rates = np.clip([errors.false_accepts, errors.false_rejects], 0, 1)
+    # Points evenly spaced along the curve as it is drawn, on normal-deviate axes.
+    along = np.diff(special.ndtri(np.clip(rates, 1e-6, 1 - 1e-6)), axis=0)[0]
+    kept = np.unique(np.searchsorted(along, np.linspace(along[0], along[-1], _DET_POINTS)).clip(0, len(along) - 1))
+    return [(float(false_accepts), float(false_rejects)) for false_accepts, false_rejects in rates.T[kept]]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure is None where there is nothing to make it from."""
+
+    point: OperatingPoint
+    threshold: float
+    false_accepts: Figure | None
+    false_rejects: Figure | None  # of the calls known to be genuine: those accepted, or marked
+    turned_away: Figure | None  # of all that are not marked as fraud: the most that false rejects can be
+    frauds_accepted: Figure | None
+    digits: Figure | None
+    changed: int  # of the calls that were sampled
+    enough_data: bool
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    call_id: str
+    account: str = field(repr=False)
+    ended_at: datetime | None
+    score: float
+    label: str | None
+    policy: str | None
+    was: Decision
+    would_be: Decision
+
+
+@dataclass(eq=False)
+class Study:
+    source: str
+    calibration: Calibration
+    attempts: Attempts
+    is_genuine: Flags
+    is_fraud: Flags
+    impostors: Impostors
+    # One for each attempt, with the account's id in place of its name, which is looked up in case of erasure.
+    calls: Sequence[Change] = ()
+    names: Callable[[Iterable[str]], Mapping[str | None, str]] = lambda _: {}
+    made_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def __post_init__(self) -> None:
+        self._genuine, self._frauds = self.attempts.where(self.is_genuine), self.attempts.where(self.is_fraud)
+        self._unsuspected = self.attempts.where(~self.is_fraud)
+        self._unmarked = self.attempts.where(~self.is_genuine & ~self.is_fraud)
+        self._were_accepted = np.array([call.was is Decision.ACCEPT for call in self.calls], bool)
+        self.genuine_count, self.impostor_count = len(self._genuine.scores), len(self.impostors.scores)
+        self.account_count = len(np.unique(self._genuine.accounts))
+
+    @cached_property
+    def picture(self) -> Picture:
+        return draw(self._genuine, self.impostors, self._unmarked)
+
+    def threshold(self, point: OperatingPoint) -> float:
+        return self.calibration.threshold(point)
+
+    def estimate(self, point: OperatingPoint) -> Estimate:
+        threshold, lacks = self.threshold(point), list(self._lacks(point))
+        callers = self._unsuspected.replay(point, threshold)
+        return Estimate(
+            point,
+            threshold,
+            self.impostors.sample.share(self.impostors.accepted(self.calibration, point)),
+            _refused(self._genuine, point, threshold),
+            _refused(self._unsuspected, point, threshold) if self.source == CALLS else None,
+            self._frauds.sample.share(self._frauds.replay(point, threshold).accepted),
+            self._unsuspected.sample.mean(callers.digits, point.min_digits, point.max_digits),
+            len(self._changed(point)),
+            not lacks,
+            [*lacks, *self._cautions(int(callers.unsure.sum()))],
+        )
+
+    def changes(self, point: OperatingPoint, limit: int = 50) -> list[Change]:
+        """The newest calls that would have gone another way."""
+        changes = [replace(self.calls[index], would_be=to) for index, to in self._changed(point)[:limit]]
+        names = self.names(change.account for change in changes)
+        return [replace(change, account=names[change.account]) for change in changes if change.account in names]
+
+    def _changed(self, point: OperatingPoint) -> list[tuple[int, Decision]]:
+        if not self.calls:
+            return []
+        now = self.attempts.replay(point, self.threshold(point))
+        return [
+            (int(i), Decision.ACCEPT if now.accepted[i] else Decision.UNSURE if now.unsure[i] else Decision.REJECT)
+            for i in np.flatnonzero((now.accepted != self._were_accepted) | now.unsure)
+        ]
+
+    def _lacks(self, point: OperatingPoint) -> Iterator[str]:
+        pairs, needed = self.impostors.sample.independent, math.ceil(_FEWEST_ERRORS / point.false_accept_rate)
+        if self.account_count < _FEWEST_CUSTOMERS:
+            yield (
+                f"Too little data to judge false rejects: it takes genuine calls on at least {_FEWEST_CUSTOMERS} "
+                f"accounts, and there are calls on {self.account_count}."
+            )
+        if pairs < needed:
+            yield (
+                f"Too little data to confirm {100 * point.false_accept_rate:.3g}% false accepts: it takes about "
+                f"{needed:,} pairs of a caller and another's account, and these trials are worth {pairs:,.0f}."
+            )
+
+    def _cautions(self, unsure: int) -> Iterator[str]:
+        if self.source == CALLS:
+            unmarked = len(self._unmarked.scores)
+            yield (
+                "Accepted calls alone understate false rejects: a customer who was turned away counts only once the "
+                "call is marked as genuine. "
+                + (f"{unmarked:,} refused call(s) in this sample are unmarked, so " if unmarked else "At any setting ")
+                + "the true rate lies between false rejects and the share turned away."
+            )
+            yield (
+                "False accepts come from scoring callers against other accounts, of either sex. Impostors of the "
+                "holder's sex get in up to twice as often, and one person with two accounts looks like an impostor."
+            )
+        if unsure:
+            yield (
+                f"{unsure:,} attempt(s) would have been asked for more digits than they gave. They count as turned "
+                "away, though some would pass; the low end of the interval assumes that all do."
+            )
+
+
+def _refused(attempts: Attempts, point: OperatingPoint, threshold: float) -> Figure | None:
+    replay = attempts.replay(point, threshold)
+    at_most, at_least = (attempts.sample.share(hits) for hits in (~replay.accepted, ~replay.accepted & ~replay.unsure))
+    return at_most and at_least and replace(at_most, low=min(at_most.low, at_least.low))
+
+
+def load_scores(store: Store, path: Path) -> int:
+    """Replaces any that were loaded before. Returns the number of trials."""
+    rows = [row for row in read_table(path, ["score"]) if label(row) != "wrong-digits"]
+    if len(rows) > MOST_TRIALS:
+        raise InputError(f"{path}: more than the limit of {MOST_TRIALS:,} trials")
+    trials = score_set(rows)
+    if not trials.has_both_kinds:
+        raise InputError(f"{path}: needs both target and impostor trials")
+    for index in np.flatnonzero(np.isfinite(trials.scores) & (np.abs(trials.scores) > _WILDEST_SCORE))[:1]:
+        raise rows[index].error("the score is not a log likelihood ratio, as `dopline score` writes")
+    digits = [len(re.findall("[0-9]", row.get("digits"))) or OperatingPoint.min_digits for row in rows]
+    store.score_file.replace(
+        {
+            "scores": trials.scores,
+            "genuine": trials.genuine,
+            "digits": np.array(digits, np.int64),
+            "accounts": numbered(trials.accounts.tolist()),
+            "speakers": numbered([row.get("speaker") or f"line {row.line}" for row in rows]),
+        }
+    )
+    return len(rows)
+
+
+def study_file(store: Store, calibration: Calibration) -> Study:
+    """Empty if no file is loaded."""
+    trials = store.score_file.trials() or {}
+    scores, genuine = trials.get("scores", np.zeros(0)), trials.get("genuine", np.zeros(0, bool))
+    digits, accounts, speakers = (trials.get(key, np.zeros(0, np.int64)) for key in ("digits", "accounts", "speakers"))
+    everyone = np.ones(genuine.sum(), bool)
+    paths = np.broadcast_to(scores[genuine, None], (len(everyone), len(LOOKS)))
+    attempts = Attempts(paths, digits[genuine], accounts[genuine], everyone.astype(float))
+    impostors = Impostors(*(array[~genuine] for array in (scores, digits, accounts, speakers)))
+    return Study(FILE, calibration, attempts, everyone, ~everyone, impostors)

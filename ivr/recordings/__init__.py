@@ -1,0 +1,1 @@
+"""Enrolment and verification from recordings, by the steps that calls take."""

@@ -1,0 +1,1 @@
+"""`dopline serve`: its processes, and what it reports about them."""

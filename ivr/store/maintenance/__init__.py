@@ -1,0 +1,1 @@
+"""Keeping a store sound: expiry, backups, finding damage, and rotating its key."""

@@ -1,1 +1,0 @@
-"""Tests the claims of the two papers behind `hasas`, `gmm` and `smm`, and writes the page that compares them."""

@@ -1,0 +1,1 @@
+"""Simulated people, and the lines that they ring on."""

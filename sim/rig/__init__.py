@@ -1,0 +1,1 @@
+"""Real programs and stand-ins, started for a simulation or a test."""

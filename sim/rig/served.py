@@ -1,0 +1,109 @@
+"""`dopline serve` as a process of its own, with its log and its HTTP endpoints."""
+
+import asyncio
+import json
+import secrets
+import ssl
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from ivr.admin.setup import open_store
+from ivr.config import read_config
+from ivr.settings import AmiSettings
+from ivr.store import Role
+from verifier.errors import InputError
+
+Table = Mapping[str, Any]
+
+
+def write_config(path: Path, amis: Sequence[AmiSettings], **tables: Table) -> Path:
+    """The server takes free ports, unless `tables` name others."""
+    merged = {**tables, **{name: {"port": 0, **tables.get(name, {})} for name in ("server", "http")}}
+    written = [(f"[{name}]", table) for name, table in merged.items()]
+    written += [("[[ami]]", {name: value for name, value in vars(ami).items() if value}) for ami in amis]
+    lines = []
+    for heading, table in written:
+        lines += [heading, *(f"{name} = {json.dumps(value, default=str)}" for name, value in table.items())]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+class Served:
+    port: int
+    url: str
+
+    def __init__(self, process: asyncio.subprocess.Process, token: str) -> None:
+        self.process = process
+        self.token = token
+        self.log: list[dict[str, Any]] = []
+        self.tls: ssl.SSLContext | None = None
+        self.reading = asyncio.create_task(self._read_log())
+
+    async def logged(self, words: str, since: int = 0) -> dict[str, Any]:
+        """Waits for an entry whose message holds `words`."""
+        while True:
+            for entry in self.log[since:]:
+                if words in entry["message"]:
+                    return entry
+            if self.reading.done():
+                raise InputError("the server ended:\n" + "\n".join(entry["message"] for entry in self.log[-30:]))
+            await asyncio.sleep(0.02)
+
+    async def started(self) -> None:
+        entry = await self.logged("answering calls")
+        self.port, self.url = int(entry["address"].rpartition(":")[2]), entry["http"]
+        with suppress(OSError):  # a certificate that `tls` does not yet trust
+            await self.get("/health")  # so that it knows the token even if its database goes away
+
+    async def get(self, path: str) -> tuple[int, str]:
+        return await asyncio.to_thread(self._get, path)
+
+    async def metrics(self) -> dict[str, float]:
+        """By name less "dopline_", with the values of any labels after spaces."""
+        families = text_string_to_metric_families((await self.get("/metrics"))[1])
+        return {
+            " ".join([sample.name.removeprefix("dopline_"), *sample.labels.values()]): sample.value
+            for family in families
+            for sample in family.samples
+        }
+
+    def _get(self, path: str) -> tuple[int, str]:
+        direct = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
+        )
+        try:
+            headers = {"Authorization": f"Bearer {self.token}"}
+            response = direct.open(urllib.request.Request(self.url + path, headers=headers), timeout=30)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return response.status, response.read().decode()
+
+    async def _read_log(self) -> None:
+        while self.process.stderr and (line := await self.process.stderr.readline()):
+            self.log.append(json.loads(line) if line.startswith(b"{") else {"message": line.decode().rstrip()})
+
+
+@asynccontextmanager
+async def served(config: Path, *options: str, prefix: Sequence[str] = ()) -> AsyncIterator[Served]:
+    """For a scratch installation, since it leaves a token there. `prefix` runs the command, as taskset does."""
+    command = [*prefix, sys.executable, "-m", "dopline", "serve", "--config", str(config), *options]
+    with open_store(read_config(config)) as store:
+        token = store.tokens.issue(f"simulator-{secrets.token_hex(4)}", Role.ADMINISTRATOR)
+    process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE, limit=1 << 20)
+    server = Served(process, token)
+    try:
+        yield server
+    finally:
+        with suppress(ProcessLookupError):
+            server.process.kill()
+        await server.reading  # which ends when the workers have gone too
+        await server.process.wait()

@@ -1,0 +1,1 @@
+"""The ASR front end: which digits were said, and the common segmentation of their frames."""

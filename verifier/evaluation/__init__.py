@@ -1,0 +1,1 @@
+"""Scoring recorded trials, and reporting their error rates."""

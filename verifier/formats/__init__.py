@@ -1,0 +1,1 @@
+"""The text files that users write and read."""
