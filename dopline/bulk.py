@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dopline.installation import Installation
-from ivr.store import Consent, Standing, check_account_name
+from ivr.results import check_account_name
+from ivr.store import Consent, Standing
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE
 from verifier.errors import InputError
 from verifier.formats.tables import Row, column_name, read_table

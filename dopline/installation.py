@@ -9,7 +9,8 @@ from typing import Self
 from ivr.admin.setup import open_store, set_up
 from ivr.config import CONFIG_NAME, read_config
 from ivr.recordings.direct import Verdict, enrol_recordings, verify_recording
-from ivr.store import Consent, Standing, check_account_name
+from ivr.results import check_account_name
+from ivr.store import Consent, Standing
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.types import Take

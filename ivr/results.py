@@ -3,6 +3,17 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from verifier.errors import InputError
+
+LONGEST_NAME = 128
+
+
+def check_account_name(name: str) -> str:
+    """Names are compared exactly, as text: "007" is not "7"."""
+    if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()):
+        raise InputError(f"an account's name is text of 1 to {LONGEST_NAME} printable characters, not padded by spaces")
+    return name
+
 
 class Purpose(StrEnum):
     VERIFY = "verify"

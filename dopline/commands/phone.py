@@ -52,7 +52,7 @@ def _list_devices(card: SoundCard) -> None:
 
 async def _use_phone(card: SoundCard, args: argparse.Namespace) -> None:
     from dopline.phone.panel import Panel
-    from ivr.store import check_account_name
+    from ivr.results import check_account_name
 
     microphone, speaker = card.choose("input", args.input), card.choose("output", args.output)
     account = args.account and check_account_name(args.account)

@@ -11,7 +11,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from dopline.web.api import bearer_token, mount_api
 from dopline.web.console.app import mount_console
 from dopline.web.console.gate import cookie_name
-from ivr.service.main import PATIENCE, Service
+from ivr.service.main import Service
+from ivr.service.upkeep import PATIENCE
 from ivr.store import Store, StoreError
 
 

@@ -11,12 +11,12 @@ from ivr.jobs.enrolment import enrol_answers, usable_takes
 from ivr.jobs.record import SpokenTurn
 from ivr.jobs.verification import Examiner
 from ivr.recordings.direct import check_digit_count, judge, require_enrolled
-from ivr.results import CallRequest, Credential, Ending, Outcome, Purpose, Reason, Result, Standing
+from ivr.results import CallRequest, Credential, Ending, Outcome, Purpose, Reason, Result, Standing, check_account_name
 from ivr.session.enrolment import are_enough
 from ivr.session.jobs import Attempt, Conclude
 from ivr.session.verification import draw_digits
 from ivr.settings import CallSettings
-from ivr.store import Authority, Consent, Store, check_account_name
+from ivr.store import Authority, Consent, Store
 from verifier.audio import Samples, Seconds
 from verifier.engine import Verifier
 from verifier.errors import InputError

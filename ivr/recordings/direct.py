@@ -12,10 +12,10 @@ from ivr.jobs.enrolment import new_voice, submit_enrolment
 from ivr.jobs.record import SpokenTurn
 from ivr.jobs.verification import Examiner, record
 from ivr.policy import Policy
-from ivr.results import CallRequest, Ending, Reason, Result
+from ivr.results import CallRequest, Ending, Reason, Result, check_account_name
 from ivr.session.jobs import Attempt, Conclude
 from ivr.settings import CallSettings
-from ivr.store import Conflict, Consent, Standing, Store, StoreError, Voice, check_account_name
+from ivr.store import Conflict, Consent, Standing, Store, StoreError, Voice
 from verifier.asr.free_speech import FreeSpeech
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
 from verifier.decision import Decision

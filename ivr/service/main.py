@@ -6,7 +6,6 @@ No audio passes through this process, so nothing that it does can make a frame l
 import asyncio
 import gc
 import logging
-import shutil
 import signal
 import threading
 from collections.abc import Callable
@@ -22,52 +21,13 @@ from ivr.service.http import serving_http
 from ivr.service.job_client import Orders
 from ivr.service.logs import logging_as
 from ivr.service.metrics import Metrics
-from ivr.service.upkeep import Upkeep
+from ivr.service.upkeep import StoreWatch, Upkeep
 from ivr.service.worker_pool import WorkerPool
-from ivr.settings import StoreSettings
-from ivr.store import DEFAULT_POLICY, Store, StoreError
+from ivr.store import DEFAULT_POLICY, Store
 from ivr.telephony.pbx import Health
-from verifier.audio import Seconds
 from verifier.engine import Verifier
 
-INTERVAL: Seconds = 1
-PATIENCE: Seconds = 3
-_LEAST_FREE_BYTES = 4 << 20  # for an enrolment and its journal
-
 log = logging.getLogger(__name__)
-
-
-class StoreWatch:
-    def __init__(self, store: Store, settings: StoreSettings) -> None:
-        self.problem = ""
-        self._store = store
-        self._settings = settings
-
-    async def run(self) -> None:
-        while True:
-            probe = asyncio.ensure_future(asyncio.to_thread(self._probe))
-            if not (await asyncio.wait([probe], timeout=PATIENCE))[0]:
-                self._note("the database does not answer", f"not within {PATIENCE:g} s")
-            self._note(*await probe)
-            await asyncio.sleep(INTERVAL)
-
-    def _probe(self) -> tuple[str, str]:
-        """The problem in words fit for anyone, and its detail for the log."""
-        try:
-            self._store.ping()
-            folder = self._settings.database.parent
-            if not self._settings.url and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
-                return "the disk is full", str(folder)
-        except (StoreError, OSError) as error:
-            return "the database does not answer", str(error)
-        return "", ""
-
-    def _note(self, problem: str, detail: str) -> None:
-        if problem and problem != self.problem:
-            log.error("%s: %s", problem, detail)
-        elif self.problem and not problem:
-            log.info("the database can be used again")
-        self.problem = problem
 
 
 class Service:

@@ -7,8 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ivr.service.main import StoreWatch
-from ivr.service.upkeep import Upkeep
+from ivr.service.upkeep import StoreWatch, Upkeep
 from ivr.service.worker_pool import WorkerPool
 from ivr.telephony.pbx import Health
 from ivr.telephony.switchboard import Tally

@@ -9,9 +9,8 @@ import ssl
 import uuid
 from dataclasses import asdict, dataclass, field
 
-from ivr.results import CallRequest, Purpose, explain
+from ivr.results import CallRequest, Purpose, check_account_name, explain
 from ivr.session.actions import Action, Decided, Heard, Play, Scored, StopPlaying
-from ivr.store import check_account_name
 from verifier.errors import InputError
 
 PATH = "/phone/line"

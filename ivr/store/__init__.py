@@ -4,7 +4,7 @@ Every method blocks, and may be called from any thread or process.
 """
 
 from ivr.policy import DEFAULT_POLICY, Policy
-from ivr.results import Standing
+from ivr.results import Standing, check_account_name
 from ivr.settings import Rules
 from ivr.store.access import Login, LoginRefused, Role, Token, User
 from ivr.store.accounts import Account
@@ -12,7 +12,6 @@ from ivr.store.browse import CallFilter, Overview, Page
 from ivr.store.calls import CallRecord, Traces
 from ivr.store.codes import Code, CodeSpent
 from ivr.store.errors import Conflict, NotFound, StoreError
-from ivr.store.keys import check_account_name
 from ivr.store.policies import PolicyChange
 from ivr.store.store import Store
 from ivr.store.voices import Authority, Consent, NewVoice, Voice
@@ -44,5 +43,4 @@ __all__ = [
     "Traces",
     "User",
     "Voice",
-    "check_account_name",
 ]

@@ -8,13 +8,12 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, and_, func, select, true
 
-from ivr.results import Result, Standing
+from ivr.results import Result, Standing, check_account_name
 from ivr.store.accounts import Account, Accounts
 from ivr.store.attempts import is_locked
 from ivr.store.audit import AuditEntry, as_entry
 from ivr.store.calls import WITHOUT_BULK, CallRecord, is_kept, open_record
 from ivr.store.database import Database
-from ivr.store.keys import check_account_name
 from ivr.store.schema import accounts, audit, calls, held_enrolments, watchlist
 from verifier.errors import InputError
 

@@ -14,11 +14,11 @@ from typing import Any
 from sqlalchemy import URL, Connection, bindparam, insert, inspect, select, text, update
 from sqlalchemy.exc import IntegrityError
 
-from ivr.results import Credential
+from ivr.results import Credential, check_account_name
 from ivr.settings import Rules
 from ivr.store.connection import Transactions
 from ivr.store.errors import NotFound, RightsLost, StoreError
-from ivr.store.keys import Key, Owner, check_account_name, composed
+from ivr.store.keys import Key, Owner, composed
 from ivr.store.schema import REVISION, accounts, audit, store_keys, tokens, users
 
 _MIGRATION_LOCK = 0x646F706C  # any number that all servers agree on

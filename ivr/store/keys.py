@@ -14,14 +14,11 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ivr.store.errors import Damaged, StoreError
-from verifier.errors import InputError
 
 KEY_BYTES = 32
 _FORMAT = b"\x01"
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
-
-LONGEST_NAME = 128
 
 
 class Key:
@@ -72,13 +69,6 @@ class Key:
 
 def _join(parts: tuple[str, ...]) -> bytes:
     return b"".join([len(encoded).to_bytes(4, "big") + encoded for encoded in map(str.encode, parts)])
-
-
-def check_account_name(name: str) -> str:
-    """Names are compared exactly, as text: "007" is not "7"."""
-    if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()):
-        raise InputError(f"an account's name is text of 1 to {LONGEST_NAME} printable characters, not padded by spaces")
-    return name
 
 
 def composed(name: str) -> str:

@@ -10,9 +10,8 @@ from enum import StrEnum
 from functools import partial
 from urllib.parse import unquote
 
-from ivr.results import CallRequest, Outcome, Purpose
+from ivr.results import CallRequest, Outcome, Purpose, check_account_name
 from ivr.settings import AmiSettings, ServerSettings
-from ivr.store import check_account_name
 from ivr.telephony.ami import TIMEOUT, AmiConnection, AmiError, AmiRefusal, Fields, client_tls
 from verifier.audio import Seconds
 

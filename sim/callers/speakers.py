@@ -13,7 +13,7 @@ from verifier.errors import InputError
 from verifier.formats.tables import read_table
 from verifier.types import DIGITS, Take
 
-SYNTHETIC_WORDS = Path(__file__).parent / "voices" / "words.csv"
+SYNTHETIC_WORDS = Path(__file__).parents[1] / "voices" / "words.csv"
 LONGEST_WORD: Seconds = 5
 _FADE = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)
 _RUN_ON, _HESITATE = 0.7, 0.05  # chances, between two digits; words cut from a string bring their own gaps
