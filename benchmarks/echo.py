@@ -83,9 +83,3 @@ def _is_changed(word: Take, stage: Stage, rng: np.random.Generator) -> bool:
 
 def _report(finding: str, cases: Sequence[bool]) -> None:
     print(f"{finding}: {sum(cases)} of {len(cases)}", flush=True)
-
-
-if __name__ == "__main__":
-    command = argparse.ArgumentParser(prog="python -m benchmarks.echo", description=__doc__)
-    add_arguments(command)
-    raise SystemExit(run(command.parse_args()))

@@ -1,7 +1,7 @@
 """Fits the numbers in the shipped `model.json`, and compares them with those that it holds now.
 
-    python -m benchmarks.fit_thresholds floor CORPUS [--write]
-    python -m benchmarks.fit_thresholds watchlist CORPUS [--write]
+    python -m benchmarks fit-thresholds floor CORPUS [--write]
+    python -m benchmarks fit-thresholds watchlist CORPUS [--write]
 
 The floor is a line, against the logarithm of the false-accept rate, through two thresholds for `dop` on CORPUS/dev:
 
@@ -98,12 +98,13 @@ def _impostors(trials: Sequence[Trials]) -> np.ndarray:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("numbers", choices=["floor", "watchlist"])
     parser.add_argument("corpus", type=Path, metavar="CORPUS")
     parser.add_argument("--write", action="store_true", help="put the fitted numbers into the shipped model")
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     verifier, noises = Verifier.load(), read_noises(args.corpus / "noise")
     thresholds = {system: read_thresholds(SHIPPED_MODEL, system) for system in SYSTEMS}
     with threadpool_limits(1):
@@ -115,7 +116,4 @@ def main() -> None:
     if args.write:
         for system, numbers in thresholds.items():
             write_thresholds(SHIPPED_MODEL, system, *numbers)
-
-
-if __name__ == "__main__":
-    main()
+    return 0

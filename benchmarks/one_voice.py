@@ -1,7 +1,7 @@
 """How often the check that an enrolment is one voice holds back one speaker, and how often it catches two.
 
-python -m benchmarks.one_voice CORPUS --fit    # on the training callers: chooses the limits
-python -m benchmarks.one_voice CORPUS          # on the dev callers, with the limits in the source
+python -m benchmarks one-voice CORPUS --fit    # on the training callers: chooses the limits
+python -m benchmarks one-voice CORPUS          # on the dev callers, with the limits in the source
 """
 
 import argparse
@@ -98,13 +98,14 @@ def lookalike(name: str, names: Iterable[str], rng: np.random.Generator) -> str:
     return str(rng.choice([other for other in names if other != name and other[0] == name[0]]))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--fit", action="store_true")
     parser.add_argument("--system", action="append", choices=SYSTEMS, help="default: all")
     parser.add_argument("--repeats", type=int, default=1, help="enrolments of each kind for each speaker")
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     speakers = read_words(args.corpus / ("train/digits.csv" if args.fit else "dev/words.csv"), Verifier.load())
     noises = read_noises(args.corpus / "noise")
     for (system, is_free), limit in LEAST_LIKENESS.items():
@@ -136,7 +137,4 @@ def main() -> None:
         print(f"{system}{', free speech' * is_free}: limit {limit}, median {1000 * np.median(seconds):.0f} ms of CPU")
         for case, values in rated.items():
             print(f"  {case:32} held {sum(value < limit for value in values):3} of {len(values)}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    return 0
