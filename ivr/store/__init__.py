@@ -4,7 +4,7 @@ Every method blocks, and may be called from any thread or process.
 """
 
 from ivr.policy import DEFAULT_POLICY, Policy
-from ivr.results import Standing, check_account_name
+from ivr.results import Standing
 from ivr.settings import Rules
 from ivr.store.access import Login, LoginRefused, Role, Token, User
 from ivr.store.accounts import Account
