@@ -37,7 +37,7 @@ class Simulation:
         self._out_of_words = 0
 
     def run(self, verifier: Verifier, via: str = "memory", concurrent: int = 1) -> dict[str, Any]:
-        transport = importlib.import_module(f"sim.{via}")
+        transport = importlib.import_module(f"sim.transports.{via}")
         remembers = not self._reuse
         settings = CallSettings(adapt=remembers, refuse_replays=remembers)
         with scratch_stage(verifier, settings, remembers, prompts=self._cast.prompts) as stage:
