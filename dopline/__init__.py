@@ -6,7 +6,10 @@ Each name is imported on first use, so that the command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING
 
-import verifier  # noqa: F401 (it turns telemetry off, before the program can import ONNX Runtime for itself)
+from dopline.packages import require_own
+
+require_own("verifier")
+importlib.import_module("verifier")  # it turns telemetry off, before the program can import ONNX Runtime for itself
 
 if TYPE_CHECKING:
     from dopline.installation import Installation as Installation
@@ -43,6 +46,8 @@ else:
     def __getattr__(name):
         if name not in _MODULES:
             raise AttributeError(f"module 'dopline' has no attribute {name!r}")
+        if not _MODULES[name].startswith("verifier."):
+            require_own("ivr")
         return getattr(importlib.import_module(_MODULES[name]), name)
 
     def __dir__():

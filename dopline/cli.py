@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
+from dopline.packages import require_own
 from verifier.errors import DoplineError
 
 COMMANDS = {
@@ -43,6 +44,7 @@ SUBCOMMANDS = {
         "load": "carry many calls at once in real time",
     },
 }
+_SIMULATING = ("demo", "phone", "sim", "benchmark")
 BAD_INPUT = 2
 INTERRUPTED = 130
 OUTPUT_CLOSED = 141
@@ -98,6 +100,9 @@ def _add_commands(
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         if name not in arguments[:1]:
             continue
+        require_own("ivr")
+        if name in _SIMULATING:
+            require_own("sim")
         if name in SUBCOMMANDS:
             _add_commands(subparser, SUBCOMMANDS[name], f"{package}.{name}", arguments[1:])
         else:
