@@ -2,6 +2,7 @@
 
 Every method blocks, and may be called from any thread or process.
 """
+# ruff: noqa: F401
 
 from ivr.policy import DEFAULT_POLICY, Policy
 from ivr.results import Standing
@@ -11,36 +12,7 @@ from ivr.store.accounts import Account
 from ivr.store.browse import CallFilter, Overview, Page
 from ivr.store.calls import CallRecord, Traces
 from ivr.store.codes import Code, CodeSpent
-from ivr.store.errors import Conflict, NotFound, StoreError
+from ivr.store.errors import Conflict, NotFound, RightsLost, StoreError
 from ivr.store.policies import PolicyChange
 from ivr.store.store import Store
 from ivr.store.voices import Authority, Consent, NewVoice, Voice
-
-__all__ = [
-    "DEFAULT_POLICY",
-    "Account",
-    "Authority",
-    "CallFilter",
-    "CallRecord",
-    "Code",
-    "CodeSpent",
-    "Conflict",
-    "Consent",
-    "Login",
-    "LoginRefused",
-    "NewVoice",
-    "NotFound",
-    "Overview",
-    "Page",
-    "Policy",
-    "PolicyChange",
-    "Role",
-    "Rules",
-    "Standing",
-    "Store",
-    "StoreError",
-    "Token",
-    "Traces",
-    "User",
-    "Voice",
-]
