@@ -78,9 +78,7 @@ class Challenger:
         elif not self._store.codes.check(account, code):
             refusal = Conclude(request.call_id, request, (Result.REJECTED, Reason.BAD_CODE), wrong_codes=1)
             raise Refused(self._examiner.conclude(refusal))
-        size = self._settings.enrol_group_size
-        rounds = ["".join(_RANDOM.sample(DIGITS, len(DIGITS))) for _ in range(self._settings.enrol_takes)]
-        prompts = [digits[start : start + size] for digits in rounds for start in range(0, len(digits), size)]
+        prompts = self._draw_enrolment_prompts()
         token = self._store.database.credential
         terms = {"code": code, "wording": wording, "account_id": self._store.accounts.id_of(account)}
         return self._issue(request, prompts, TO_ENROL, {**terms, "token": token and asdict(token)})
@@ -88,11 +86,15 @@ class Challenger:
     def enrol(self, challenge: str, recordings: Sequence[Samples], consented: bool) -> str:
         """One recording for each prompt. As on a call, the words that were both prompted and heard are kept."""
         verifier = self._examiner.verifier
+        if consented and len(recordings) != (count := len(self._draw_enrolment_prompts())):
+            raise InputError(
+                f"{count} prompts need as many recordings, not {len(recordings)}. This has not used up the challenge"
+            )
         account, terms = self._store.challenges.take(challenge, Purpose.ENROL)
         request, prompts = CallRequest(terms["call_id"], Purpose.ENROL, account), terms["prompts"]
         if not consented:
             return self._conclude(request, (Result.DECLINED, Reason.CONSENT_REFUSED))
-        if len(recordings) != len(prompts):
+        if len(recordings) != len(prompts):  # it was issued under other settings
             raise InputError(f"{len(prompts)} prompts need as many recordings, not {len(recordings)}; ask again")
         turns = [SpokenTurn(said, verifier.hear(each, said)) for said, each in zip(prompts, recordings, strict=True)]
         digits = "".join(take.digits for turn in turns for take in usable_takes(turn))
@@ -103,6 +105,11 @@ class Challenger:
         authority = Authority(terms["code"], terms.get("account_id"), token)
         ending = enrol_answers(verifier, self._store, account, turns, consent, authority)
         return self._conclude(request, ending, turns, len(digits))
+
+    def _draw_enrolment_prompts(self) -> list[str]:
+        size = self._settings.enrol_group_size
+        rounds = ["".join(_RANDOM.sample(DIGITS, len(DIGITS))) for _ in range(self._settings.enrol_takes)]
+        return [digits[start : start + size] for digits in rounds for start in range(0, len(digits), size)]
 
     def _issue(self, request: CallRequest, prompts: list[str], life: Seconds, terms: dict[str, Any]) -> Challenge:
         kept = {"call_id": request.call_id, "caller_id": request.caller_id, "prompts": prompts, **terms}

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, RowMapping, delete, insert, select
 from ivr.store.database import Database, as_datetime
 from ivr.store.errors import NotFound
 from ivr.store.keys import Owner
+from ivr.store.maintenance.revocations import Revocations
 from ivr.store.schema import held_enrolments as held
 from ivr.store.voices import VOUCHED, Authority, Consent, NewVoice, Voices, pack_takes, unpack_takes
 from verifier.types import Take
@@ -24,9 +25,10 @@ class HeldEnrolment:
 
 
 class HeldEnrolments:
-    def __init__(self, database: Database, voices: Voices) -> None:
+    def __init__(self, database: Database, voices: Voices, revocations: Revocations) -> None:
         self._database = database
         self._voices = voices
+        self._revocations = revocations
 
     def hold(self, account: str, voice: NewVoice, cause: str, authority: Authority = VOUCHED) -> None:
         """Spends the code, and replaces any enrolment that the account already has waiting."""
@@ -73,7 +75,7 @@ class HeldEnrolments:
             self._voices.save(connection, self._release(connection, account, held_id), voice, "approved")
 
     def discard(self, account: str, held_id: str) -> None:
-        with self._database.writing() as connection:
+        with self._revocations.revoking() as connection:
             self._database.audit(connection, "enrolment-discarded", self._release(connection, account, held_id).id)
 
     def _release(self, connection: Connection, account: str, held_id: str) -> Owner:

@@ -75,7 +75,7 @@ class Store:
         self.watchlist = Watchlist(database, self.calls)
         self.watched_voices = WatchedVoices(database)
         self.voices = Voices(database)
-        self.held = HeldEnrolments(database, self.voices)
+        self.held = HeldEnrolments(database, self.voices, self.revocations)
         self.browse = Browse(database, self.accounts)
         self.samples = Samples(database)
         self.local_model = LocalModel(database, self.voices)

@@ -1,7 +1,6 @@
 """Puts the API together, and gives every error one form: {"error": "its cause"}."""
 
 import logging
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -14,15 +13,14 @@ from dopline.web.api import accounts, calls, challenges, policies
 from dopline.web.api.challenges import Uploads
 from dopline.web.api.gate import STORE_IS_AWAY, Gate, failure
 from dopline.web.api.models import Failure
-from ivr.audio.prompts import PromptSet
 from ivr.recordings.challenges import Refused
 from ivr.results import Reason, explain
 from ivr.service.main import Service
-from ivr.session.enrolment import CONSENT
-from ivr.store import Conflict, NotFound, StoreError
+from ivr.store import Conflict, NotFound, RightsLost, StoreError
 from verifier.errors import DoplineError
 
 PREFIX = "/api/v1"
+_STATUSES = {RightsLost: 403, NotFound: 404, Conflict: 409}
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +44,6 @@ def mount_api(app: FastAPI, service: Service) -> None:
     )
     api.state.service = service
     api.state.uploads = Uploads()
-    api.state.consent_wording = cache(lambda: PromptSet.load(service.config.prompts.folder).text(CONSENT[:1]))
     for part in (challenges, calls, accounts, policies):
         api.include_router(part.router)
     app.mount(PREFIX, Gate(api, service.store))
@@ -61,7 +58,7 @@ async def _foreseen(request: Request, error: Any) -> Response:
         status = 423 if outcome.reason is Reason.TOO_MANY_FAILURES else 403
         ending = {"call_id": outcome.call_id, "result": outcome.result, "reason": outcome.reason}
         return failure(status, explain(outcome.reason), **ending)
-    return failure(404 if isinstance(error, NotFound) else 409 if isinstance(error, Conflict) else 422, str(error))
+    return failure(next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422), str(error))
 
 
 async def _http_error(request: Request, error: Any) -> Response:

@@ -14,6 +14,7 @@ from dopline.web.api.models import CallWithTurns, Failure, Input
 from ivr.recordings.challenges import Challenger
 from ivr.recordings.direct import LONGEST_ATTEMPT
 from ivr.service.main import Service
+from ivr.session.enrolment import CONSENT
 from ivr.store import Store
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Samples
 from verifier.audio.files import decode_audio
@@ -114,7 +115,7 @@ async def begin_enrolment(
         require_role(request)
     else:
         await _hold(store, asked.caller_id)
-    wording = await to_thread.run_sync(request.app.state.consent_wording)
+    wording = service.prompts.text(CONSENT[:1])
     given = await to_thread.run_sync(
         lambda: _challenger(service, store).to_enrol(asked.account, asked.code, wording, asked.caller_id)
     )

@@ -14,10 +14,11 @@ from dopline.web.console.formats import STATIC, STATIC_URL, load_templates
 from dopline.web.console.gate import Gate
 from dopline.web.console.visit import Visit
 from ivr.service.main import Service
-from ivr.store import NotFound, StoreError
+from ivr.store import NotFound, RightsLost, StoreError
 from verifier.errors import DoplineError
 
 ROUTERS = [pages.router for pages in (login, tuning, policies, calls, accounts, review, phone, access)]
+_STATUSES = {RightsLost: 403, NotFound: 404, StoreError: 503}
 
 
 class _KeptFiles(StaticFiles):
@@ -56,5 +57,5 @@ def _describe(error: Exception) -> tuple[int, str]:
         first = error.errors()[0]
         return 400, f"{str(first['loc'][-1]).replace('_', ' ').capitalize()}: {first['msg'].lower()}."
     text = str(error)
-    status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreError) else 400
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
     return status, f"{text[:1].upper()}{text[1:]}."

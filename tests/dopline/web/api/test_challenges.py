@@ -29,10 +29,13 @@ class Person:
     def say(self, digits, words=None):
         return np.pad((words or self.fresh).say(digits), 2400)
 
+    def recordings(self, challenge):
+        words = Repertoire(self.speaker.enrol, np.random.default_rng(0))
+        return [base64.b64encode(encoded(self.say(prompt, words))).decode() for prompt in challenge["prompts"]]
+
     def enrol(self, account, role="administrator", consent=True, **authority):
         challenge = self.api("POST", "/enrolments", {"account": account, **(authority or {"vouched": True})}, role)
-        words = Repertoire(self.speaker.enrol, np.random.default_rng(0))
-        recordings = [base64.b64encode(encoded(self.say(prompt, words))).decode() for prompt in challenge["prompts"]]
+        recordings = self.recordings(challenge)
         return self.api("PUT", f"/enrolments/{challenge['id']}", {"consent": consent, "recordings": recordings}, role)
 
     def verify(self, account="007", words=None, **asked):
@@ -148,3 +151,22 @@ def test_nothing_is_enrolled_without_authority_consent_and_the_prompted_digits(a
     assert (call["reason"], api("GET", "/accounts/1")["standing"]) == ("poor-speech", "not-enrolled")
     api("POST", "/verifications", {"account": "1"}, expect=409)
     api("POST", "/verifications", {"account": "2"}, expect=404)
+
+
+def test_a_challenge_enrols_nobody_once_the_token_that_vouched_is_revoked(api, people):
+    challenge = api("POST", "/enrolments", {"account": "1", "vouched": True})
+    api.store.tokens.revoke("administrator")
+    upload = {"consent": True, "recordings": people[0].recordings(challenge)}
+    call = api("PUT", f"/enrolments/{challenge['id']}", upload, "application")
+    assert (call["result"], call["reason"]) == ("rejected", "rights-lost")
+    assert api("GET", "/accounts/1", role="viewer")["standing"] == "not-enrolled"
+    assert api.store.held.all() == []
+
+
+def test_the_wrong_number_of_recordings_leaves_the_challenge_usable(api, people):
+    challenge = api("POST", "/enrolments", {"account": "1", "vouched": True})
+    path, recordings = f"/enrolments/{challenge['id']}", people[0].recordings(challenge)
+    for wrong in (recordings[1:], recordings * 2):
+        refusal = api("PUT", path, {"consent": True, "recordings": wrong}, expect=422)
+        assert f"{len(recordings)} prompts need as many recordings, not {len(wrong)}" in refusal["error"]
+    assert api("PUT", path, {"consent": True, "recordings": recordings})["result"] == "enrolled"

@@ -108,3 +108,11 @@ def test_an_upload_past_the_limit_is_told_to_come_again(api, monkeypatch):
     monkeypatch.setattr("dopline.web.api.gate.MOST_UPLOADS", 0)
     for path in ("/verifications/x", "/enrolments/x"):
         assert "send it again" in api("PUT", path, {}, expect=429)["error"]
+
+
+def test_a_token_that_is_revoked_in_mid_request_changes_nothing(api, monkeypatch):
+    token = api.store.tokens.find(api.tokens["administrator"])
+    api.store.tokens.revoke("administrator")
+    monkeypatch.setattr(api.store.tokens, "find", lambda secret: token)
+    assert "has been removed" in api("POST", "/codes", {"account": "1"}, expect=403)["error"]
+    assert api.store.accounts.all() == []

@@ -118,6 +118,17 @@ def test_a_viewer_changes_nothing(site):
     assert [vic.get(path).status_code for path in ("/access", "/phone", "/calls")] == [403, 403, 200]
 
 
+def test_a_user_who_is_removed_in_mid_request_changes_nothing(site, monkeypatch):
+    site.store.users.add("leaver", Role.ADMINISTRATOR, PASSWORD)
+    client = client_of(site, "leaver")
+    login = site.store.logins.find(client.cookies["dopline_login_testserver"])
+    site.store.users.remove("leaver")
+    monkeypatch.setattr(site.store.logins, "find", lambda secret: login)
+    answer = client.post("/account/code", data=client.form | {"name": "never made", "hours": 1})
+    assert answer.status_code == 403 and "has been removed" in answer.text
+    assert site.store.accounts.id_of("never made") is None
+
+
 def test_a_login_is_private_to_its_browser_and_ends(site):
     client = client_of(site)
     assert client.post("/login", data={"name": "ada", "password": "not the password"}).status_code == 401
