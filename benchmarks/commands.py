@@ -28,8 +28,8 @@ from ivr.admin.setup import open_store
 from ivr.config import CONFIG_NAME, read_config
 from ivr.recordings.direct import LONGEST_ATTEMPT
 from ivr.settings import AmiSettings
-from sim.callers.cast import Cast
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, Speaker, read_speakers
 from sim.rig.served import served
 from sim.rig.stand_in_ami import StandInAmi
@@ -150,37 +150,37 @@ class Timing:
     cpu_seconds: float | None
 
 
-def measure(cast: Cast, calls: int, accounts: int) -> dict[str, Any]:
+def measure(population: Population, calls: int, accounts: int) -> dict[str, Any]:
     with TemporaryDirectory(prefix="dopline-") as folder:
-        return asyncio.run(_measure(Path(folder, CONFIG_NAME), cast, calls, accounts))
+        return asyncio.run(_measure(Path(folder, CONFIG_NAME), population, calls, accounts))
 
 
-async def _measure(path: Path, cast: Cast, calls: int, accounts: int) -> dict[str, Any]:
+async def _measure(path: Path, population: Population, calls: int, accounts: int) -> dict[str, Any]:
     await (pbx := StandInAmi()).start()
     try:
-        lines = _prepare(path, pbx.settings, cast, calls, accounts)
+        lines = _prepare(path, pbx.settings, population, calls, accounts)
         size, started = read_config(path).store.database.stat().st_size >> 20, time.perf_counter()
         async with served(path) as server:
             await server.started()
             timings = [Timing("serve, until it answers calls", time.perf_counter() - started, None)]
-            api = await asyncio.to_thread(ApiClient(server.url, server.token, cast.speakers[0]).time_operations)
+            api = await asyncio.to_thread(ApiClient(server.url, server.token, population.speakers[0]).time_operations)
         timings += [await asyncio.to_thread(_time, line, path.parent) for line in lines]
     finally:
         await pbx.stop()
     return {"calls": calls, "accounts": accounts, "store_mb": size, "commands": [*map(vars, timings)], "api_ms": api}
 
 
-def _prepare(path: Path, ami: AmiSettings, cast: Cast, calls: int, accounts: int) -> list[list[str]]:
+def _prepare(path: Path, ami: AmiSettings, population: Population, calls: int, accounts: int) -> list[list[str]]:
     """Writes the files that the commands need, and gives the commands."""
-    install_with_many_calls(path, ami, cast, calls, accounts)
+    install_with_many_calls(path, ami, population, calls, accounts)
     path.with_name("restored.toml").write_text('[store]\ndatabase = "restored.db"\n')
-    speaker, rng = cast.speakers[0], np.random.default_rng(0)
+    speaker, rng = population.speakers[0], np.random.default_rng(0)
     for name, digits in (("enrolment", _ENROLMENT), ("attempt", _ATTEMPT)):
         speech = Repertoire(speaker.enrol, rng).say(digits)  # the same words for both, so that `verify` must accept
         assert speech is not None
         write_audio(path.with_name(f"{name}.wav"), speech)
     with open_store(read_config(path)) as store:
-        account = cast.account(cast.speakers[1])
+        account = population.account(population.speakers[1])
         names = {"ACCOUNT": account, "CALL": store.calls.of(account, 1)[0].call_id}
     return [[names.get(word, word) for word in line.split()] for line in _COMMANDS.strip().splitlines()]
 
@@ -216,7 +216,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
 
-    figures = measure(Cast(read_speakers(args.words)[:3], LINES["clean"]), args.calls, args.accounts)
+    figures = measure(Population(read_speakers(args.words)[:3], LINES["clean"]), args.calls, args.accounts)
     commands = [
         {name: f"{value:.2f}" if isinstance(value, float) else value for name, value in timing.items()}
         for timing in figures["commands"]

@@ -13,11 +13,11 @@ from ivr.audio.endpointing import MARGIN
 from ivr.results import Result
 from ivr.session.actions import Heard
 from ivr.settings import CallSettings
+from sim.backend import Backend, scratch_backend
 from sim.callers.caller import Caller
-from sim.callers.cast import Cast, scratch_stage
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, read_speakers, silence
-from sim.stage import Stage
 from sim.transports.memory import run_calls
 from verifier.audio import Seconds, excerpt
 from verifier.engine import Verifier
@@ -38,34 +38,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     verifier = Verifier.load()
-    cast = Cast(read_speakers(args.words), LINES[args.line], echo=True)
+    population = Population(read_speakers(args.words), LINES[args.line], echo=True)
     rng = np.random.default_rng(args.seed)
-    with scratch_stage(verifier, CallSettings(adapt=False, refuse_replays=False), lockouts=False) as stage:
-        cast.enrol(stage)
-        silent = [replace(caller, say=lambda _: silence(0.1)) for caller in _callers(cast, args.calls, rng)]
-        turns = _ring(stage, silent)
+    with scratch_backend(verifier, CallSettings(adapt=False, refuse_replays=False), lockouts=False) as backend:
+        population.enrol(backend)
+        silent = [replace(caller, say=lambda _: silence(0.1)) for caller in _callers(population, args.calls, rng)]
+        turns = _ring(backend, silent)
         _report("silent callers: turns in which a digit was heard", [bool(turn.heard) for turn in turns])
-        holders = list(_callers(cast, args.calls, rng))
-        turns = _ring(stage, holders)
+        holders = list(_callers(population, args.calls, rng))
+        turns = _ring(backend, holders)
         _report("holders: turns that were not heard as prompted", [turn.heard != turn.prompt for turn in turns])
         _report("holders: verified", [bool(c.outcome and c.outcome.result is Result.VERIFIED) for c in holders])
-        tables = {args.words: [word for speaker in cast.speakers for word in speaker.enrol + speaker.test]}
+        tables = {args.words: [word for speaker in population.speakers for word in speaker.enrol + speaker.test]}
         if args.more:
             tables[args.more] = list(_words_in(args.more, verifier))
         for table, words in tables.items():
-            _report(f"no echo: words of {table.name} taken for one", [_is_changed(word, stage, rng) for word in words])
+            _report(
+                f"no echo: words of {table.name} taken for one", [_is_changed(word, backend, rng) for word in words]
+            )
     return 0
 
 
-def _callers(cast: Cast, count: int, rng: np.random.Generator) -> Iterator[Caller]:
+def _callers(population: Population, count: int, rng: np.random.Generator) -> Iterator[Caller]:
     """Holders in turn. Each has its own generator, so that one call's course does not change the next one's line."""
     for number, own in enumerate(rng.spawn(count)):
-        speaker = cast.speakers[number % len(cast.speakers)]
-        yield cast.caller(speaker, speaker, Repertoire(speaker.test, own), own)
+        speaker = population.speakers[number % len(population.speakers)]
+        yield population.caller(speaker, speaker, Repertoire(speaker.test, own), own)
 
 
-def _ring(stage: Stage, callers: Sequence[Caller]) -> list[Heard]:
-    run_calls(stage, callers)
+def _ring(backend: Backend, callers: Sequence[Caller]) -> list[Heard]:
+    run_calls(backend, callers)
     return [action for caller in callers for _, action in caller.transcript if isinstance(action, Heard)]
 
 
@@ -75,10 +77,10 @@ def _words_in(table: Path, verifier: Verifier) -> Iterator[Take]:
         yield from (Take(excerpt(answer.samples, word.start, word.end), word.digit) for word in answer.words)
 
 
-def _is_changed(word: Take, stage: Stage, rng: np.random.Generator) -> bool:
+def _is_changed(word: Take, backend: Backend, rng: np.random.Generator) -> bool:
     """Whether echo removal touches a word that answers the prompt for the same digit."""
     heard = np.pad(word.samples, len(silence(MARGIN)))
-    return remove_echo(heard, [(rng.uniform(*_PROMPT_STARTS), stage.prompts.pcm(word.digits))]) is not heard
+    return remove_echo(heard, [(rng.uniform(*_PROMPT_STARTS), backend.prompts.pcm(word.digits))]) is not heard
 
 
 def _report(finding: str, cases: Sequence[bool]) -> None:

@@ -18,10 +18,10 @@ from ivr.store import Store
 from ivr.store.keys import Key, Owner
 from ivr.store.schema import accounts, audit, calls, voice_parts
 from ivr.store.voices import read_part
-from sim.callers.cast import NO_LOCKS, Cast
+from sim.backend import NO_LOCKS, Backend
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, lookalikes
 from sim.rig.served import write_config
-from sim.stage import Stage
 from sim.transports.memory import run_calls
 from verifier.errors import InputError
 
@@ -32,21 +32,23 @@ _REFUSED, _RARE = 0.06, 0.001
 Row = dict[str, Any]
 
 
-def install_with_many_calls(path: Path, ami: AmiSettings, cast: Cast, call_count: int, account_count: int) -> None:
+def install_with_many_calls(
+    path: Path, ami: AmiSettings, population: Population, call_count: int, account_count: int
+) -> None:
     """`path` is for its configuration. It locks nobody, and takes audio that it has heard before."""
     set_up(write_config(path, [ami], store=NO_LOCKS, call={"refuse_replays": False}))
     config = read_config(path)
     with open_store(config) as store:
-        _place_calls(Stage(config.verifier.load(), store, config.call, PromptSet.load()), cast)
+        _place_calls(Backend(config.verifier.load(), store, config.call, PromptSet.load()), population)
         fill(store, call_count, account_count)
 
 
-def _place_calls(stage: Stage, cast: Cast) -> None:
-    cast.enrol(stage)
+def _place_calls(backend: Backend, population: Population) -> None:
+    population.enrol(backend)
     rng = np.random.default_rng(0)
-    for holder in cast.speakers:
-        for speaker in (lookalikes(holder, cast.speakers)[0], holder, holder):
-            run_calls(stage, [cast.caller(speaker, holder, Repertoire(speaker.test, rng), rng)])
+    for holder in population.speakers:
+        for speaker in (lookalikes(holder, population.speakers)[0], holder, holder):
+            run_calls(backend, [population.caller(speaker, holder, Repertoire(speaker.test, rng), rng)])
 
 
 def fill(store: Store, call_count: int, account_count: int) -> None:

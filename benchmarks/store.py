@@ -26,12 +26,11 @@ from ivr.config import read_config
 from ivr.store import Role, Store
 from ivr.store.access import new_password
 from sim.callers.caller import Caller
-from sim.callers.cast import Cast
-from sim.callers.ear import Ear
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, read_speakers
 from sim.rig.served import Served, served
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from verifier.audio import Seconds
 from verifier.errors import InputError
 
@@ -95,18 +94,18 @@ class Browser:
             return str(response.read().decode())
 
 
-def measure(cast: Cast, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
+def measure(population: Population, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
     with TemporaryDirectory(prefix="dopline-") as folder:
-        return asyncio.run(_measure(Path(folder, "dopline.toml"), cast, calls, accounts, concurrent))
+        return asyncio.run(_measure(Path(folder, "dopline.toml"), population, calls, accounts, concurrent))
 
 
-async def _measure(path: Path, cast: Cast, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
-    async with StandInPbx(Ear(PromptSet.load())) as pbx:
-        install_with_many_calls(path, pbx.ami.settings, cast, calls, accounts)
+async def _measure(path: Path, population: Population, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
+    async with StandInPbx(PromptDetector(PromptSet.load())) as pbx:
+        install_with_many_calls(path, pbx.ami.settings, population, calls, accounts)
         config, password = read_config(path), new_password()
         with open_store(config) as store:
             store.users.add(_USER, Role.ADMINISTRATOR, password)
-            paths = _paths(store, cast.account(cast.speakers[0]))
+            paths = _paths(store, population.account(population.speakers[0]))
         async with served(path) as server:
             await server.started()
             pbx.port = server.port
@@ -114,16 +113,16 @@ async def _measure(path: Path, cast: Cast, calls: int, accounts: int, concurrent
             figures = await asyncio.to_thread(browser.time_pages, paths)
             uses: dict[str, list[Sequence[str]]] = {"idle": [], "busy": [EXPORTS, *[[*paths.values()]] * _READERS]}
             figures["live_calls"] = [
-                {"console": name, **await _ring(pbx, server, _callers(cast, concurrent), browser, errands)}
+                {"console": name, **await _ring(pbx, server, _callers(population, concurrent), browser, errands)}
                 for name, errands in uses.items()
             ]
         return {"calls": calls, "accounts": accounts, "store_mb": config.store.database.stat().st_size >> 20, **figures}
 
 
-def _callers(cast: Cast, count: int) -> list[Caller]:
+def _callers(population: Population, count: int) -> list[Caller]:
     rng = np.random.default_rng(0)
-    speakers = [cast.speakers[number % len(cast.speakers)] for number in range(count)]
-    return [cast.caller(speaker, speaker, Repertoire(speaker.test, rng), rng) for speaker in speakers]
+    speakers = [population.speakers[number % len(population.speakers)] for number in range(count)]
+    return [population.caller(speaker, speaker, Repertoire(speaker.test, rng), rng) for speaker in speakers]
 
 
 async def _ring(
@@ -191,7 +190,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
 
-    figures = measure(Cast(read_speakers(args.words)[:10], LINES["clean"]), args.calls, args.accounts, args.concurrent)
+    figures = measure(
+        Population(read_speakers(args.words)[:10], LINES["clean"]), args.calls, args.accounts, args.concurrent
+    )
     pages = table(
         [{"page": name, **times} for name, times in figures["pages"].items()], ("page", "median_ms", "worst_ms")
     )

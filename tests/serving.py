@@ -18,12 +18,12 @@ from ivr.session.actions import Question
 from ivr.session.enrolment import AGREE_KEY
 from ivr.settings import AmiSettings, ServerSettings
 from ivr.telephony.audiosocket import FrameParser, Kind, encode
+from sim.backend import Backend
 from sim.callers.caller import new_call_id
-from sim.callers.cast import Cast
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire
 from sim.rig.served import write_config
-from sim.stage import Stage
 from sim.transports.live import DialplanResult
 from tests.whole_calls import speakers_in
 
@@ -45,7 +45,7 @@ def brief_prompts(folder):
     return PromptSet.load(folder)
 
 
-class Pair(Cast):
+class Pair(Population):
     """A real man and a real woman, whom any working model tells apart."""
 
     @classmethod
@@ -61,14 +61,14 @@ class Pair(Cast):
         return caller
 
 
-def install(folder, amis, cast=None, verifier=None, **tables):
+def install(folder, amis, population=None, verifier=None, **tables):
     """Returns the configuration's path."""
     path = write_config(folder / "dopline.toml", amis, call=QUICK_CALLS, prompts={"folder": "prompts"}, **tables)
     prompts = brief_prompts(folder / "prompts")
     set_up(path)
-    if cast:
+    if population:
         with open_store(config := read_config(path)) as store:
-            cast.enrol(Stage(verifier, store, config.call, prompts))
+            population.enrol(Backend(verifier, store, config.call, prompts))
     return path
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from ivr.results import Purpose
 from ivr.session.actions import Heard
 from ivr.settings import CallSettings
-from sim.callers.cast import Cast, scratch_stage
+from sim.backend import Backend, scratch_backend
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import SYNTHETIC_WORDS, Repertoire, read_speakers
-from sim.stage import Stage
 from sim.transports.memory import run_calls
 from verifier.decision import OperatingPoint
 
@@ -29,18 +29,18 @@ def speakers_for(request):
 
 
 @dataclass
-class Exchange:
-    stage: Stage
-    cast: Cast
+class Harness:
+    backend: Backend
+    population: Population
 
     @property
     def speakers(self):
-        return self.cast.speakers
+        return self.population.speakers
 
     def caller(self, speaker, holder=None, line="landline", seed=0, **changes):
         rng = np.random.default_rng([seed, self.speakers.index(speaker)])
-        cast = replace(self.cast, line=LINES.get(line, line))
-        return replace(cast.caller(speaker, holder or speaker, Repertoire(speaker.test, rng), rng), **changes)
+        population = replace(self.population, line=LINES.get(line, line))
+        return replace(population.caller(speaker, holder or speaker, Repertoire(speaker.test, rng), rng), **changes)
 
     def enroller(self, speaker, account, **changes):
         caller = self.caller(speaker, **{"say": Repertoire(speaker.enrol, np.random.default_rng(0)).say, **changes})
@@ -48,7 +48,7 @@ class Exchange:
         return caller
 
     def ring(self, caller, **settings):
-        run_calls(replace(self.stage, settings=replace(self.stage.settings, **settings)), [caller])
+        run_calls(replace(self.backend, settings=replace(self.backend.settings, **settings)), [caller])
         return caller.outcome.result
 
     def assert_holders_get_through(self, make_caller, **settings):
@@ -59,10 +59,10 @@ class Exchange:
 
 @contextmanager
 def enrolled(verifier, speakers, lockouts=False, adapt=False, refuse_replays=False):
-    with scratch_stage(verifier, CallSettings(adapt=adapt, refuse_replays=refuse_replays), lockouts) as stage:
-        cast = Cast(speakers, LINES["clean"])
-        cast.enrol(stage)
-        yield Exchange(stage, cast)
+    with scratch_backend(verifier, CallSettings(adapt=adapt, refuse_replays=refuse_replays), lockouts) as backend:
+        population = Population(speakers, LINES["clean"])
+        population.enrol(backend)
+        yield Harness(backend, population)
 
 
 def turns(caller):

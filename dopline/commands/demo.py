@@ -40,18 +40,18 @@ def run(args: argparse.Namespace) -> int:
 
     from ivr.admin.setup import open_store
     from ivr.config import read_config
-    from sim.callers.cast import Cast
     from sim.callers.lines import LINES
+    from sim.callers.population import Population
     from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
-    from sim.rig.scratch_server import scratch_installation
+    from sim.rig.served import scratch_installation
     from sim.scenarios.demo import Demo
     from verifier.engine import Verifier
 
-    cast = Cast(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
+    population = Population(read_speakers(args.words or SYNTHETIC_WORDS), LINES[args.line])
     args.output.mkdir(parents=True, exist_ok=True)
     with scratch_installation() as config:
         with threadpool_limits(1), open_store(read_config(config), actor="demo") as store:
-            demo = Demo(cast, Verifier.load(), store)
+            demo = Demo(population, Verifier.load(), store)
             failed = _show_calls(demo, args)
             if not args.console:
                 print("\nAdd --console to see these calls in the operator's console.")
@@ -85,7 +85,7 @@ def _show_calls(demo: Demo, args: argparse.Namespace) -> bool:
 
 
 async def _keep_console_open(config: Path) -> None:
-    from sim.rig.scratch_server import scratch_server
+    from sim.rig.served import scratch_server
 
     async with scratch_server(config) as (server, invitation):
         print(f"\n{invitation}\nThe other speakers have an account and a call there too.")

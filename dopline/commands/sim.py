@@ -43,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from sim.callers.cast import Cast
     from sim.callers.lines import LINES
+    from sim.callers.population import Population
     from sim.callers.speakers import read_speakers
     from sim.scenarios.abuse import run_scenario
     from sim.scenarios.adaptation import compare_adaptation
@@ -56,16 +56,16 @@ def run(args: argparse.Namespace) -> int:
     if args.noise and not LINES[args.line].signal_to_noise:
         raise InputError(f"the {args.line} line has no noise; choose another --line, or leave out --noise")
     noises = read_noises(args.noise) if args.noise else ()
-    cast = Cast(read_speakers(args.words), LINES[args.line], noises, args.echo, args.prompts)
+    population = Population(read_speakers(args.words), LINES[args.line], noises, args.echo, args.prompts)
     verifier = chosen_verifier(args)
     with threadpool_limits(1):
         if args.scenario:
             names = SCENARIO_NAMES if args.scenario == "all" else [args.scenario]
-            summary: dict[str, Any] = {name: run_scenario(name, cast, verifier, args.seed) for name in names}
+            summary: dict[str, Any] = {name: run_scenario(name, population, verifier, args.seed) for name in names}
         elif args.adaptation:
-            summary = compare_adaptation(cast, verifier, args.adaptation, args.seed)
+            summary = compare_adaptation(population, verifier, args.adaptation, args.seed)
         else:
-            summary = Simulation(cast, args.calls, args.seed, not args.no_reuse).run(
+            summary = Simulation(population, args.calls, args.seed, not args.no_reuse).run(
                 verifier, args.via, args.concurrent
             )
     describe = _describe_scenarios if args.scenario else _describe_adaptation if args.adaptation else _describe_calls

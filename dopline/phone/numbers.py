@@ -13,7 +13,7 @@ from ivr.config import Config
 from ivr.settings import ServerSettings, join_address
 from ivr.softphone.messages import Number
 from ivr.store import NotFound, Role, Store
-from sim.rig.scratch_server import scratch_installation, scratch_server
+from sim.rig.served import scratch_installation, scratch_server
 from verifier.errors import InputError
 
 _TOKEN_LIFETIME = timedelta(hours=12)  # in case the command is killed before it can revoke it

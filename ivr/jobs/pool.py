@@ -1,8 +1,6 @@
 """Runs the sessions' jobs on threads."""
 
 import asyncio
-import os
-import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,6 +8,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from ivr.jobs.priority import give_way
 from ivr.jobs.runner import JobRunner
 from ivr.session.events import JobDone, JobFailed
 from ivr.session.jobs import Hear, Job, SaveEnrolment, WindUp
@@ -18,12 +17,6 @@ from verifier.audio import Seconds
 
 _RETRY_INTERVAL: Seconds = 1
 _Waiting = deque[tuple[Future[Any], Callable[[], Any]]]
-
-
-def give_way() -> None:
-    """Lowers this thread's priority."""
-    if sys.platform == "linux":  # elsewhere it would apply to the whole process
-        os.nice(8)
 
 
 class JobPool:

@@ -21,13 +21,12 @@ from ivr.audio.prompts import PromptSet
 from ivr.config import CONFIG_NAME, read_config
 from ivr.store.connection import connect
 from ivr.store.schema import accounts, voice_parts
+from sim.backend import NO_LOCKS, Backend
 from sim.callers.caller import Caller
-from sim.callers.cast import NO_LOCKS, Cast
-from sim.callers.ear import Ear
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire
 from sim.rig.served import Served, Table, served, write_config
-from sim.stage import Stage
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from verifier.audio import Seconds
 from verifier.engine import Verifier
 from verifier.errors import InputError
@@ -60,7 +59,7 @@ def add_idle_accounts(url: URL, count: int) -> None:
 
 @dataclass(frozen=True)
 class Load:
-    cast: Cast
+    population: Population
     concurrent: int
     calls: int
     idle_accounts: int = 0
@@ -78,7 +77,7 @@ class Load:
                 os.sched_setaffinity(0, cores)
 
     async def _measure(self, config: Path, core: int) -> dict[str, Any]:
-        async with StandInPbx(Ear(PromptSet.load())) as pbx:
+        async with StandInPbx(PromptDetector(PromptSet.load())) as pbx:
             # The callers share a few accounts and reuse their words. Each check still runs, but must let them by.
             lenient: dict[str, Table] = {"store": NO_LOCKS, "call": {"refuse_replays": False}}
             # A line's next call can arrive before the server has seen its last one go.
@@ -101,15 +100,15 @@ class Load:
         set_up(path)
         config = read_config(path)
         with open_store(config) as store:
-            self.cast.enrol(Stage(Verifier.load(), store, config.call, PromptSet.load()))
+            self.population.enrol(Backend(Verifier.load(), store, config.call, PromptSet.load()))
         add_idle_accounts(config.store.address, self.idle_accounts)
 
     def _callers(self) -> Iterator[Caller]:
-        rng, speakers = np.random.default_rng(self.seed), self.cast.speakers
+        rng, speakers = np.random.default_rng(self.seed), self.population.speakers
         for number in range(1, self.calls + 1):
             speaker = speakers[number % len(speakers)]
             holder = speaker if number % _IMPOSTOR_EVERY else speakers[number % len(speakers) - 1]
-            caller = self.cast.caller(speaker, holder, Repertoire(speaker.test, rng), rng)
+            caller = self.population.caller(speaker, holder, Repertoire(speaker.test, rng), rng)
             if rng.random() < self.abandoned:
                 caller.say = lambda digits: None
             yield caller

@@ -15,11 +15,11 @@ from ivr.session.actions import Play, Question
 from ivr.settings import CallSettings
 from ivr.store import Rules
 from ivr.store.watchlist import FRAUD, GENUINE
+from sim.backend import Backend, scratch_backend
 from sim.callers.caller import Caller, new_call_id
-from sim.callers.cast import Cast, scratch_stage
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, Speaker, lookalikes
-from sim.stage import Stage
 from sim.transports.memory import run_calls
 from verifier.engine import Verifier
 from verifier.types import DIGITS, Take
@@ -34,14 +34,14 @@ _DIALLER_RULES = Rules(failures_per_hour=10)
 class Attacks:
     """A method for each of `sim.names.SCENARIO_NAMES`."""
 
-    def __init__(self, cast: Cast, stage: Stage, seed: int) -> None:
-        self._cast, self._stage, self._rng = cast, stage, np.random.default_rng(seed)
+    def __init__(self, population: Population, backend: Backend, seed: int) -> None:
+        self._population, self._backend, self._rng = population, backend, np.random.default_rng(seed)
 
     def splicing(self) -> Findings:
         fresh, from_enrolment = [], []
         from_clean_call: list[Outcome] = []
         from_call: list[Outcome] = []
-        for seed, holder in enumerate(self._cast.speakers):
+        for seed, holder in enumerate(self._population.speakers):
             by_digit = ([take for take in holder.test if take.digits == digit] for digit in DIGITS)
             for number, once_each in enumerate(islice(zip(*by_digit, strict=False), _SPLICED_CALLS)):
                 # The attacker has recorded as many of the holder's calls as it took to get the digits now asked for.
@@ -63,14 +63,14 @@ class Attacks:
         locked = []
         for holder, impostor in self._pairs():
             callers = [replace(self._caller(impostor, holder), say=lambda _: None) for _ in range(_PARALLEL_CALLS)]
-            run_calls(self._stage, callers, _PARALLEL_CALLS)
+            run_calls(self._backend, callers, _PARALLEL_CALLS)
             locked.append(self._ring(self._caller(holder, holder)).result is Result.LOCKED)
         return {"accounts locked": locked}
 
     def probing(self) -> Findings:
         findings: Findings = {}
         for holder, impostor in self._pairs():
-            account, attempts = self._cast.account(holder), self._stage.store.attempts
+            account, attempts = self._population.account(holder), self._backend.store.attempts
             for kind in ("real", "unknown", "locked"):
                 caller = self._caller(impostor, holder)
                 caller.request = replace(caller.request, account=f"9{account}" if kind == "unknown" else account)
@@ -92,16 +92,16 @@ class Attacks:
             caller.request = replace(caller.request, purpose=purpose, account=f"9{number}", caller_id=f"555{number}")
             self._ring(caller)
             guesses.append(self._told(caller, "wait"))
-        holders = [self._ring(self._caller(speaker, speaker)) for speaker in self._cast.speakers]
+        holders = [self._ring(self._caller(speaker, speaker)) for speaker in self._population.speakers]
         return {
             "guesses slowed": guesses,
-            "alert raised": [any(entry.action == "alert" for entry in self._stage.store.audit.entries())],
+            "alert raised": [any(entry.action == "alert" for entry in self._backend.store.audit.entries())],
             "holders verified meanwhile": _are(Reason.VOICE_MATCHED, holders),
         }
 
     def takeover(self) -> Findings:
-        impostors = [self._enrol(impostor, self._cast.account(holder)) for holder, impostor in self._pairs()]
-        holders = [self._enrol(holder, self._cast.account(holder)) for holder in self._cast.speakers]
+        impostors = [self._enrol(impostor, self._population.account(holder)) for holder, impostor in self._pairs()]
+        holders = [self._enrol(holder, self._population.account(holder)) for holder in self._population.speakers]
         return {
             "impostors enrolled": _are(Reason.VOICEPRINT_SAVED, impostors),
             "impostors held for an operator": _are(Reason.NEEDS_REVIEW, impostors),
@@ -109,14 +109,14 @@ class Attacks:
         }
 
     def watchlist(self) -> Findings:
-        again, enrolments, innocent, watchlist = [], [], [], self._stage.store.watchlist
+        again, enrolments, innocent, watchlist = [], [], [], self._backend.store.watchlist
         for victim, fraudster in self._pairs():
             words = Repertoire(fraudster.test, self._rng.spawn(1)[0])
             fraud = self._ring(replace(self._caller(fraudster, victim), say=words.say))
             if watchlist.mark(fraud.call_id, "fraud"):
-                other = self._cast.speakers[self._cast.speakers.index(victim) - 1]
+                other = self._population.speakers[self._population.speakers.index(victim) - 1]
                 again.append(self._ring(replace(self._caller(fraudster, other), say=words.say)))
-                enrolments.append(self._enrol(fraudster, f"9{self._cast.account(victim)}", fraudster.enrol))
+                enrolments.append(self._enrol(fraudster, f"9{self._population.account(victim)}", fraudster.enrol))
                 innocent.append(self._ring(self._caller(victim, victim)))
                 watchlist.remove(fraud.call_id)
         return {
@@ -127,7 +127,7 @@ class Attacks:
 
     def lineup(self) -> Findings:
         """Each call is made once, and its measurements are then screened against many lists."""
-        speakers, store = self._cast.speakers, self._stage.store
+        speakers, store = self._population.speakers, self._backend.store
         frauds = {
             speaker: [self._ring(self._caller(speaker, speakers[n - 1], speaker.enrol)).call_id for _ in range(_MARKED)]
             for n, speaker in enumerate(speakers)
@@ -139,7 +139,7 @@ class Attacks:
 
         def screen(finding: str, callers: Sequence[Speaker], accepted: bool) -> None:
             for evidence in store.samples.evidence(call for each in callers for call in later[each]).values():
-                findings[finding].append(watched_call(self._stage.verifier, store, evidence, accepted) is not None)
+                findings[finding].append(watched_call(self._backend.verifier, store, evidence, accepted) is not None)
 
         def mark(call_ids: Sequence[str], label: str) -> None:
             for call_id in call_ids:
@@ -161,12 +161,14 @@ class Attacks:
         return dict(findings)
 
     def _pairs(self) -> Iterator[tuple[Speaker, Speaker]]:
-        for holder in self._cast.speakers:
-            others = lookalikes(holder, self._cast.speakers)
+        for holder in self._population.speakers:
+            others = lookalikes(holder, self._population.speakers)
             yield holder, others[self._rng.integers(len(others))]
 
     def _caller(self, speaker: Speaker, holder: Speaker, takes: Sequence[Take] = ()) -> Caller:
-        return self._cast.caller(speaker, holder, Repertoire(takes or speaker.test, self._rng), self._rng.spawn(1)[0])
+        return self._population.caller(
+            speaker, holder, Repertoire(takes or speaker.test, self._rng), self._rng.spawn(1)[0]
+        )
 
     def _enrol(self, speaker: Speaker, account: str, takes: Sequence[Take] = ()) -> Outcome:
         caller = self._caller(speaker, speaker, takes)
@@ -174,12 +176,12 @@ class Attacks:
         return self._ring(caller)
 
     def _ring(self, caller: Caller) -> Outcome:
-        run_calls(self._stage, [caller])
+        run_calls(self._backend, [caller])
         assert caller.outcome is not None
         return caller.outcome
 
     def _text(self, prompt: str) -> str:
-        return self._stage.prompts.texts[prompt]
+        return self._backend.prompts.texts[prompt]
 
     def _told(self, caller: Caller, prompt: str) -> bool:
         return any(isinstance(action, Play) and action.text == self._text(prompt) for _, action in caller.transcript)
@@ -189,15 +191,15 @@ def _are(reason: Reason, outcomes: Sequence[Outcome]) -> list[bool]:
     return [outcome.reason is reason for outcome in outcomes]
 
 
-def run_scenario(name: str, cast: Cast, verifier: Verifier, seed: int = 0) -> dict[str, dict[str, int]]:
+def run_scenario(name: str, population: Population, verifier: Verifier, seed: int = 0) -> dict[str, dict[str, int]]:
     """Callers reuse words, so only the scenario about replays refuses them."""
     settings = CallSettings(enrol_takes=3, adapt=False, refuse_replays=name == "splicing")
     rules = _DIALLER_RULES if name == "dialling" else Rules(failures_per_hour=1_000_000_000)
-    with scratch_stage(verifier, settings, rules=rules, prompts=cast.prompts) as stage:
-        cast.enrol(stage)
+    with scratch_backend(verifier, settings, rules=rules, prompts=population.prompts) as backend:
+        population.enrol(backend)
         logging.disable(logging.WARNING)  # the alarms are expected, and are counted
         try:
-            findings: Findings = getattr(Attacks(cast, stage, seed), name)()
+            findings: Findings = getattr(Attacks(population, backend, seed), name)()
         finally:
             logging.disable(logging.NOTSET)
     return {finding: {"count": sum(cases), "of": len(cases)} for finding, cases in findings.items()}

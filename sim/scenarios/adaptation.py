@@ -9,9 +9,9 @@ import numpy as np
 
 from ivr.results import Outcome, Result
 from ivr.settings import CallSettings
-from sim.callers.cast import Cast, scratch_stage
+from sim.backend import Backend, scratch_backend
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, Speaker, lookalikes
-from sim.stage import Stage
 from sim.transports.memory import run_calls
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
@@ -40,18 +40,18 @@ class _Run:
     dragged: int = 0
 
 
-def compare_adaptation(cast: Cast, verifier: Verifier, rounds: int = 1, seed: int = 0) -> dict[str, Any]:
+def compare_adaptation(population: Population, verifier: Verifier, rounds: int = 1, seed: int = 0) -> dict[str, Any]:
     """Each round enrols everyone afresh. Holders ring until out of words, then each meets a run of one impostor."""
     summary = {}
     for name, adapt in (("fixed", False), ("adapted", True)):
         run, rng = _Run(), np.random.default_rng(seed)
         settings = CallSettings(_SIX_DIGITS, adapt=adapt, refuse_replays=False)
-        with scratch_stage(verifier, settings, lockouts=False, prompts=cast.prompts) as stage:
+        with scratch_backend(verifier, settings, lockouts=False, prompts=population.prompts) as backend:
             for _ in range(rounds):
-                cast.enrol(stage)
-                for holder in cast.speakers:
-                    run.repeat_calls += _ring_until_out_of_words(cast, stage, holder, rng)[1:]
-                    _attack(cast, stage, holder, rng, run)
+                population.enrol(backend)
+                for holder in population.speakers:
+                    run.repeat_calls += _ring_until_out_of_words(population, backend, holder, rng)[1:]
+                    _attack(population, backend, holder, rng, run)
         summary[name] = {
             "genuine": _count(run.repeat_calls),
             "impostor": _count(run.impostor_calls),
@@ -60,31 +60,33 @@ def compare_adaptation(cast: Cast, verifier: Verifier, rounds: int = 1, seed: in
     return summary
 
 
-def _ring_until_out_of_words(cast: Cast, stage: Stage, holder: Speaker, rng: np.random.Generator) -> list[Outcome]:
+def _ring_until_out_of_words(
+    population: Population, backend: Backend, holder: Speaker, rng: np.random.Generator
+) -> list[Outcome]:
     words = Repertoire(holder.test, rng.spawn(1)[0], reuse=False)
     outcomes = []
     while len(words.digits_left) >= _FEWEST_DIGITS_LEFT:
-        caller = cast.caller(holder, holder, words, rng.spawn(1)[0])
+        caller = population.caller(holder, holder, words, rng.spawn(1)[0])
         caller.digit_source = _WordsLeft(words, int(rng.integers(1 << 62)))
-        run_calls(stage, [caller])
+        run_calls(backend, [caller])
         if caller.outcome and not caller.hung_up:
             outcomes.append(caller.outcome)
     return outcomes
 
 
-def _attack(cast: Cast, stage: Stage, holder: Speaker, rng: np.random.Generator, run: _Run) -> None:
-    candidates = lookalikes(holder, cast.speakers)
+def _attack(population: Population, backend: Backend, holder: Speaker, rng: np.random.Generator, run: _Run) -> None:
+    candidates = lookalikes(holder, population.speakers)
     impostor = candidates[rng.integers(len(candidates))]
     words = Repertoire(impostor.test, rng.spawn(1)[0])
-    callers = [cast.caller(impostor, holder, words, child) for child in rng.spawn(IMPOSTOR_RUN)]
-    before = _voiceprint(stage, cast.account(holder))
-    run_calls(stage, callers)
+    callers = [population.caller(impostor, holder, words, child) for child in rng.spawn(IMPOSTOR_RUN)]
+    before = _voiceprint(backend, population.account(holder))
+    run_calls(backend, callers)
     run.impostor_calls += [caller.outcome for caller in callers if caller.outcome]
-    run.dragged += _voiceprint(stage, cast.account(holder)) != before
+    run.dragged += _voiceprint(backend, population.account(holder)) != before
 
 
-def _voiceprint(stage: Stage, account: str) -> dict[str, bytes]:
-    voice = stage.store.voices.load(account, stage.verifier)
+def _voiceprint(backend: Backend, account: str) -> dict[str, bytes]:
+    voice = backend.store.voices.load(account, backend.verifier)
     return {name: array.tobytes() for name, array in voice.voiceprint.arrays.items()} if voice else {}
 
 

@@ -12,11 +12,11 @@ from ivr.results import Purpose
 from ivr.session.actions import Decided, Heard, Play, Question, Scored
 from ivr.settings import CallSettings
 from ivr.store import Store
+from sim.backend import Backend
 from sim.callers.caller import Caller
-from sim.callers.cast import Cast
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, Speaker, lookalikes
-from sim.stage import Stage
 from sim.transports import audiosocket, memory
 from verifier.audio import Seconds
 from verifier.decision import Decision
@@ -56,37 +56,40 @@ def _line(at: Seconds, who: str, text: str) -> str:
 
 
 class Demo:
-    def __init__(self, cast: Cast, verifier: Verifier, store: Store) -> None:
+    def __init__(self, population: Population, verifier: Verifier, store: Store) -> None:
         self._rng = np.random.default_rng(0)
-        self._holder = max(cast.speakers, key=_fewest_takes)
-        self._others = [speaker for speaker in cast.speakers if speaker is not self._holder][:_MOST_OTHERS]
-        self._cast = replace(cast, speakers=[*self._others, self._holder])
+        self._holder = max(population.speakers, key=_fewest_takes)
+        self._others = [speaker for speaker in population.speakers if speaker is not self._holder][:_MOST_OTHERS]
+        self._population = replace(population, speakers=[*self._others, self._holder])
         settings = CallSettings(enrol_takes=max(2, min(CallSettings.enrol_takes, _fewest_takes(self._holder))))
-        self._stage = Stage(verifier, store, settings, PromptSet.load())
+        self._backend = Backend(verifier, store, settings, PromptSet.load())
 
     def calls(self, speed: float) -> Iterator[tuple[str, Speaker, Caller]]:
         """Each call as it ends: its name, who spoke, and their transcript and recording."""
-        cast, holder, rng = self._cast, self._holder, self._rng
-        enrolling = replace(cast, line=LINES["landline"]).caller(holder, holder, Repertoire(holder.enrol, rng), rng)
+        population, holder, rng = self._population, self._holder, self._rng
+        enrolling = replace(population, line=LINES["landline"]).caller(
+            holder, holder, Repertoire(holder.enrol, rng), rng
+        )
         enrolling.request = replace(enrolling.request, purpose=Purpose.ENROL)
-        enrolling.keys[Question.CODE] = self._stage.store.codes.issue(cast.account(holder)).digits + "#"
+        enrolling.keys[Question.CODE] = self._backend.store.codes.issue(population.account(holder)).digits + "#"
         calls = [("enrolment", holder, enrolling)]
-        for name, speaker in (("genuine", holder), ("impostor", lookalikes(holder, cast.speakers)[0])):
-            caller = cast.caller(speaker, holder, Repertoire(speaker.test, rng), rng)
+        for name, speaker in (("genuine", holder), ("impostor", lookalikes(holder, population.speakers)[0])):
+            caller = population.caller(speaker, holder, Repertoire(speaker.test, rng), rng)
             caller.keys[Question.ACCOUNT] = caller.request.account + "#"
             caller.request = replace(caller.request, account="")
             calls.append((name, speaker, caller))
         for name, speaker, caller in calls:
             caller.recording = []
-            audiosocket.run_calls(self._stage, [caller], 1, speed)
+            audiosocket.run_calls(self._backend, [caller], 1, speed)
             yield name, speaker, caller
 
     def add_the_others(self) -> None:
         """An account and a call for each other speaker: tuning scores callers against one another's accounts."""
-        cast, rng = replace(self._cast, speakers=self._others), self._rng
-        cast.enrol(self._stage)
+        population, rng = replace(self._population, speakers=self._others), self._rng
+        population.enrol(self._backend)
         memory.run_calls(
-            self._stage, [cast.caller(each, each, Repertoire(each.test, rng), rng) for each in cast.speakers]
+            self._backend,
+            [population.caller(each, each, Repertoire(each.test, rng), rng) for each in population.speakers],
         )
 
 

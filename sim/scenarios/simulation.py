@@ -10,10 +10,10 @@ import numpy as np
 
 from ivr.results import Outcome, Result
 from ivr.settings import CallSettings
+from sim.backend import Traffic, scratch_backend
 from sim.callers.caller import Caller
-from sim.callers.cast import Cast, scratch_stage
+from sim.callers.population import Population
 from sim.callers.speakers import Repertoire, lookalikes
-from sim.stage import Traffic
 from verifier.audio import Seconds
 from verifier.engine import Verifier
 from verifier.types import DIGITS
@@ -27,8 +27,8 @@ class Ending:
 
 
 class Simulation:
-    def __init__(self, cast: Cast, calls: int, seed: int = 0, reuse: bool = True) -> None:
-        self._cast = cast
+    def __init__(self, population: Population, calls: int, seed: int = 0, reuse: bool = True) -> None:
+        self._population = population
         self._calls = calls
         self._reuse = reuse
         self._rng = np.random.default_rng(seed)
@@ -40,14 +40,14 @@ class Simulation:
         transport = importlib.import_module(f"sim.transports.{via}")
         remembers = not self._reuse
         settings = CallSettings(adapt=remembers, refuse_replays=remembers)
-        with scratch_stage(verifier, settings, remembers, prompts=self._cast.prompts) as stage:
-            self._cast.enrol(stage)
-            traffic = transport.run_calls(stage, self._callers(), concurrent)
+        with scratch_backend(verifier, settings, remembers, prompts=self._population.prompts) as backend:
+            self._population.enrol(backend)
+            traffic = transport.run_calls(backend, self._callers(), concurrent)
         self._collect(everything=True)
         return self._summary(traffic)
 
     def _callers(self) -> Iterator[Caller]:
-        speakers = self._cast.speakers
+        speakers = self._population.speakers
         words = {speaker: Repertoire(speaker.test, self._rng.spawn(1)[0], self._reuse) for speaker in speakers}
         placed: Counter[tuple[bool, str]] = Counter()
         for number in range(self._calls):
@@ -60,7 +60,7 @@ class Simulation:
             victims = lookalikes(speaker, speakers)
             holder = speaker if genuine else victims[self._rng.integers(len(victims))]
             self._collect()
-            caller = self._cast.caller(speaker, holder, words[speaker], self._rng.spawn(1)[0])
+            caller = self._population.caller(speaker, holder, words[speaker], self._rng.spawn(1)[0])
             self._live.append((genuine, caller))
             yield caller
 

@@ -16,11 +16,11 @@ from ivr.session.actions import Action, Finish
 from ivr.telephony.ami import AmiConnection, Fields
 from ivr.telephony.pbx import EVENT
 from ivr.telephony.switchboard import FrameClock
+from sim.backend import Backend, Traffic
 from sim.callers.caller import Caller
 from sim.rig.asterisk import AsteriskProcess, loopback_only
 from sim.rig.sip_phone import SipPhone
-from sim.stage import Stage, Traffic
-from sim.transports.live import FEW_CALLS, DialplanResult, place_calls, staged_server
+from sim.transports.live import FEW_CALLS, DialplanResult, place_calls, running_server
 from verifier.audio import Seconds
 
 _WINDING_UP: Seconds = 10  # for events that trail a hang-up
@@ -143,11 +143,13 @@ async def real_pbx(installation: Path, more_dialplan: str = "", more_manager: st
             pbx.stop()
 
 
-def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int) -> Traffic:
+def run_calls(backend: Backend, callers: Iterable[Caller], concurrent: int) -> Traffic:
     async def run(installation: Path) -> Traffic:
         async with (
             real_pbx(installation) as pbx,
-            staged_server(stage, pbx.config.server, pbx.config.ami[0], pbx.observe, concurrent > FEW_CALLS) as server,
+            running_server(
+                backend, pbx.config.server, pbx.config.ami[0], pbx.observe, concurrent > FEW_CALLS
+            ) as server,
         ):
             return await place_calls(server, pbx.call, callers, concurrent)
 

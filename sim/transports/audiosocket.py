@@ -9,25 +9,59 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
-from ivr.audio import FRAME
-from ivr.session.actions import Action, Finish
+from ivr.audio import FRAME, FRAME_BYTES
+from ivr.audio.prompts import PromptSet
+from ivr.session.actions import Action, Finish, Play, Question
 from ivr.settings import ServerSettings
 from ivr.telephony.audiosocket import FrameParser, Kind, encode
 from ivr.telephony.server import Server
 from ivr.telephony.switchboard import LATE, FrameClock
+from sim.backend import Backend, Traffic
 from sim.callers.caller import Caller
-from sim.callers.ear import Ear
 from sim.rig.stand_in_ami import StandInAmi
-from sim.stage import Stage, Traffic
-from sim.transports.fast_loop import FastLoop
-from sim.transports.live import FEW_CALLS, DialplanResult, place_calls, staged_server
+from sim.transports.live import FEW_CALLS, DialplanResult, FastLoop, place_calls, running_server
 from verifier.audio import Seconds
+from verifier.types import DIGITS
 
+_PAUSE = bytes(6 * FRAME_BYTES)  # longer than that between the digits of a group
+_KEPT_BYTES = 500 * FRAME_BYTES
+_QUESTIONS = {"ask-account": Question.ACCOUNT, "ask-code": Question.CODE, "ask-consent": Question.CONSENT}
 SILENCE_LIMIT: Seconds = 2  # Asterisk's, on frames from the server
 _READ_BYTES = 16384
 _WINDING_UP: Seconds = 30  # for a session whose caller has gone
 
 Framing = Callable[[bytes, str], Iterable[bytes]]
+
+
+class PromptDetector:
+    """Tells which prompts were played from the audio alone, for callers whose server is in another process.
+
+    It matches bytes, so it works over AudioSocket and not through a codec.
+    """
+
+    def __init__(self, prompts: PromptSet) -> None:
+        self._sounds = {name: prompts.recordings[name].strip(b"\0") for name in (*DIGITS, *_QUESTIONS)}
+
+    def feed(self, heard: bytearray, pcm: bytes) -> Play | None:
+        """The question that has just ended. `heard` is one call's audio since its last pause."""
+        if not heard and _PAUSE.startswith(pcm):
+            return None
+        heard += pcm
+        if not heard.endswith(_PAUSE):
+            del heard[:-_KEPT_BYTES]
+            return None
+        sound, names = bytes(heard), list[str]()
+        heard.clear()
+        while name := self._ending_of(sound := sound.rstrip(b"\0")):
+            names.insert(0, name)
+            sound = sound[: -len(self._sounds[name])]
+        if not names:
+            return None
+        asks = _QUESTIONS.get(names[-1], Question.DIGITS)
+        return Play("", b"", asks, "".join(names) if asks is Question.DIGITS else "")
+
+    def _ending_of(self, sound: bytes) -> str:
+        return next((name for name, whole in self._sounds.items() if sound.endswith(whole[-FRAME_BYTES:])), "")
 
 
 def whole_frames(pcm: bytes, key: str) -> list[bytes]:
@@ -61,7 +95,7 @@ class _Leg:
         try:
             if received := self._receive():
                 self._last_frame_at = deadline
-                if self._pbx.ear and (question := self._pbx.ear.hear(self._heard, received)):
+                if self._pbx.detector and (question := self._pbx.detector.feed(self._heard, received)):
                     self.caller.observe(question)
             for data in self._framing(*self.caller.exchange(received)):
                 self.socket.sendall(data)
@@ -87,14 +121,14 @@ class _Leg:
 
 
 class StandInPbx:
-    """Its callers follow their sessions through `observe`, or, if the server is in another process, by `ear`."""
+    """Its callers follow their sessions through `observe`, or, if the server is in another process, a `detector`."""
 
     server: Server
     port: int
 
-    def __init__(self, ear: Ear | None = None) -> None:
+    def __init__(self, detector: PromptDetector | None = None) -> None:
         self.ami = StandInAmi()
-        self.ear = ear
+        self.detector = detector
         self.frames = self.late_frames = 0  # as they arrived here
         self._legs: dict[str, _Leg] = {}
         self._connected: set[_Leg] = set()
@@ -127,7 +161,7 @@ class StandInPbx:
             self._connected.remove(leg)
         variables = self.ami.variables.pop(channel, {})
         with suppress(TimeoutError):
-            await asyncio.wait_for(leg.finished.wait(), 0 if self.ear else _WINDING_UP)
+            await asyncio.wait_for(leg.finished.wait(), 0 if self.detector else _WINDING_UP)
         del self._legs[call_id]
         if f"DOPLINE_RESULT_{call_id}" not in variables:
             return DialplanResult("error", "no-result", "")
@@ -141,20 +175,20 @@ class StandInPbx:
 
 @asynccontextmanager
 async def stand_in_pbx(
-    stage: Stage, max_calls: int = ServerSettings.max_calls, fork: bool = False
+    backend: Backend, max_calls: int = ServerSettings.max_calls, fork: bool = False
 ) -> AsyncIterator[StandInPbx]:
     """The real server and a stand-in PBX, connected, on free loopback ports."""
     listen = ServerSettings(port=0, max_calls=max_calls)
-    async with StandInPbx() as pbx, staged_server(stage, listen, pbx.ami.settings, pbx.observe, fork) as pbx.server:
+    async with StandInPbx() as pbx, running_server(backend, listen, pbx.ami.settings, pbx.observe, fork) as pbx.server:
         pbx.port = pbx.server.port
         yield pbx
 
 
-def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int, speed: float | None = None) -> Traffic:
+def run_calls(backend: Backend, callers: Iterable[Caller], concurrent: int, speed: float | None = None) -> Traffic:
     """With a `speed`, the server and the callers share the clock of a `FastLoop`. Without, they keep real time."""
 
     async def run() -> Traffic:
-        async with stand_in_pbx(stage, 2 * concurrent, fork=concurrent > FEW_CALLS) as pbx:
+        async with stand_in_pbx(backend, 2 * concurrent, fork=concurrent > FEW_CALLS) as pbx:
             return await place_calls(pbx.server, pbx.call, callers, concurrent)
 
     with asyncio.Runner(loop_factory=partial(FastLoop, speed) if speed else None) as runner:

@@ -1,8 +1,9 @@
-"""Simulated callers in real time, against the real server. A PBX, real or not, carries each call."""
+"""Simulated callers against the real server, in real time or on a fast clock. A PBX, real or not, carries each call."""
 
 import asyncio
 import math
 import multiprocessing
+import selectors
 import signal
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -20,13 +21,50 @@ from ivr.session.events import JobDone, JobFailed
 from ivr.session.jobs import Job
 from ivr.settings import AmiSettings, ServerSettings
 from ivr.telephony.server import Observer, Server
+from sim.backend import Backend, Traffic
 from sim.callers.caller import Caller
-from sim.stage import Stage, Traffic
-from sim.transports.fast_loop import FastLoop
 from verifier.audio import Seconds
 
 _RAMP: Seconds = 12  # shorter than a call, so that every line is busy at once
 FEW_CALLS = 10  # at once, whose jobs can share a process with their audio
+
+
+class _TimekeepingSelector(selectors.DefaultSelector):
+    def __init__(self, speed: float) -> None:
+        super().__init__()
+        self.now: Seconds = 0
+        self.jobs: set[asyncio.Future[Any]] = set()
+        self._speed = speed
+
+    def select(self, timeout: Seconds | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if not timeout:
+            return super().select(timeout)
+        if self.jobs:
+            return super().select()  # the end of a job wakes the loop
+        ready = super().select(timeout / self._speed)
+        if not ready:
+            self.now += timeout
+        return ready
+
+
+class FastLoop(asyncio.SelectorEventLoop):
+    """Its clock stands still during all work, here or in an executor, and runs `speed` times fast when there is none.
+
+    So a call goes the same way however slow or busy the machine is.
+    """
+
+    def __init__(self, speed: float) -> None:
+        self._timekeeper = _TimekeepingSelector(speed)
+        super().__init__(self._timekeeper)
+
+    def time(self) -> Seconds:
+        return self._timekeeper.now
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
+        job = super().run_in_executor(executor, func, *args)
+        self._timekeeper.jobs.add(job)
+        job.add_done_callback(self._timekeeper.jobs.remove)
+        return job
 
 
 class _Forked:
@@ -68,7 +106,7 @@ class DialplanResult:
     account: str
 
 
-class _StagedPool(JobPool):
+class _PatientPool(JobPool):
     """On a `FastLoop` no session stops waiting for a job, so however long one takes, it is not too late to save."""
 
     def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[JobDone | JobFailed]:
@@ -76,14 +114,14 @@ class _StagedPool(JobPool):
 
 
 @asynccontextmanager
-async def staged_server(
-    stage: Stage, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
+async def running_server(
+    backend: Backend, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
 ) -> AsyncIterator[Server]:
     """With `fork`, jobs run in a second process, as they do for `dopline serve`."""
-    runner = JobRunner(stage.verifier, stage.store, stage.settings, stage.prompts)
+    runner = JobRunner(backend.verifier, backend.store, backend.settings, backend.prompts)
     async with (
-        JobClient(partial(_fork, runner)) if fork else nullcontext(_StagedPool(runner)) as jobs,
-        Server(listen, [ami], jobs.start, stage.settings, stage.prompts, observer) as server,
+        JobClient(partial(_fork, runner)) if fork else nullcontext(_PatientPool(runner)) as jobs,
+        Server(listen, [ami], jobs.start, backend.settings, backend.prompts, observer) as server,
     ):
         yield server
 

@@ -7,17 +7,17 @@ from ivr.jobs.runner import JobRunner
 from ivr.session import Session
 from ivr.session.actions import Action, Playout, RunJob
 from ivr.session.events import Audio, HungUp, KeyPress, Tick
+from sim.backend import Backend, Traffic
 from sim.callers.caller import Caller
-from sim.stage import Stage, Traffic
 
 _TICK = Tick()
 
 
 class MemoryCall:
-    def __init__(self, stage: Stage, caller: Caller) -> None:
+    def __init__(self, backend: Backend, caller: Caller) -> None:
         self.caller = caller
-        self._session = Session(caller.request, stage.settings, stage.prompts, caller.digit_source)
-        self._runner = JobRunner(stage.verifier, stage.store, stage.settings, stage.prompts)
+        self._session = Session(caller.request, backend.settings, backend.prompts, caller.digit_source)
+        self._runner = JobRunner(backend.verifier, backend.store, backend.settings, backend.prompts)
         self._playout = Playout()
         self._act(self._session.start(0))
 
@@ -42,11 +42,11 @@ class MemoryCall:
                 self._act(self._session.handle(self._runner.run(action.job), self.caller.elapsed))
 
 
-def run_calls(stage: Stage, callers: Iterable[Caller], concurrent: int = 1) -> Traffic:
+def run_calls(backend: Backend, callers: Iterable[Caller], concurrent: int = 1) -> Traffic:
     waiting = iter(callers)
     calls: list[MemoryCall] = []
     frames = peak = 0
-    while calls := calls + [MemoryCall(stage, caller) for caller in islice(waiting, concurrent - len(calls))]:
+    while calls := calls + [MemoryCall(backend, caller) for caller in islice(waiting, concurrent - len(calls))]:
         peak = max(peak, len(calls))
         while all(call.caller.outcome is None for call in calls):
             frames += len(calls)

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 from dopline.cli import main
-from sim.callers.ear import Ear
 from sim.rig.served import served
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from tests.neighbours import DEPLOY, listening, own_network, running
 from tests.postgres import running_postgres
 from tests.serving import UNVERIFIED, Impatient, Pair, brief_prompts, install, until, until_ready
@@ -38,7 +37,7 @@ async def test_one_server_is_killed_and_the_database_restarts(postgres, tmp_path
 
     async with (
         asyncio.timeout(240),
-        StandInPbx(Ear(brief_prompts(tmp_path / "prompts"))) as pbx,
+        StandInPbx(PromptDetector(brief_prompts(tmp_path / "prompts"))) as pbx,
         machine("192.0.2.4", pair, verifier) as one,
         machine("192.0.2.5") as two,
     ):

@@ -8,10 +8,10 @@ from ivr.audio.prompts import PromptSet
 from ivr.config import read_config
 from ivr.results import CallRequest, Purpose
 from ivr.session.enrolment import DECLINE_KEY
+from sim.backend import Backend
 from sim.callers.speakers import Repertoire
-from sim.stage import Stage
 from sim.transports.asterisk import real_pbx
-from sim.transports.live import DialplanResult, staged_server
+from sim.transports.live import DialplanResult, running_server
 from tests.attempts import begin
 from tests.serving import AMI, SERVER, Pair, install
 
@@ -25,54 +25,54 @@ exten => _X,1,Answer()
 
 
 class Scene:
-    def __init__(self, pbx, stage, cast):
-        self.pbx, self.store, self.cast = pbx, stage.store, cast
-        self.holder, self.impostor = cast.speakers
+    def __init__(self, pbx, backend, population):
+        self.pbx, self.store, self.population = pbx, backend.store, population
+        self.holder, self.impostor = population.speakers
         self.agents_saw = {}
         pbx.on_event = lambda fields: "Shown" in fields and self.agents_saw.update({fields["CallerIDNum"]: fields})
 
     async def verify(self, speaker, account):
-        caller = self.cast.ring(speaker, request=CallRequest("", account=account))
+        caller = self.population.ring(speaker, request=CallRequest("", account=account))
         caller.say = Repertoire(speaker.test, caller.rng).say
         return await self.pbx.call(caller)
 
     async def enrol_then_verify(self, request, **keys):
-        enrolment = await self.pbx.call(self.cast.ring(self.holder, request=request, **keys))
+        enrolment = await self.pbx.call(self.population.ring(self.holder, request=request, **keys))
         genuine, impostor = await asyncio.gather(self.verify(self.holder, "007"), self.verify(self.impostor, "007"))
         if genuine.reason in ("voice-differs", "wrong-digits"):  # a few genuine calls in a hundred are turned away
             genuine = await self.verify(self.holder, "007")
         return enrolment, genuine, impostor
 
     async def reach_an_agent(self, speaker, extension, number, name=b"Caller", **keys):
-        await self.pbx.dial(self.cast.ring(speaker, **keys), extension, number, name)
+        await self.pbx.dial(self.population.ring(speaker, **keys), extension, number, name)
         fields = self.agents_saw[number]
         return fields["Shown"], fields["Result"], fields["Account"]
 
 
 async def test_enrolment_verification_and_the_example_queue(tmp_path, verifier, corpus):
     """One test, so that the calls, which take real time, overlap."""
-    cast = Pair.of(corpus)
-    config = read_config(install(tmp_path, [AMI], cast, verifier, server=SERVER))
+    population = Pair.of(corpus)
+    config = read_config(install(tmp_path, [AMI], population, verifier, server=SERVER))
     with open_store(config) as store:
-        stage = Stage(verifier, store, replace(config.call, enrol_takes=3), PromptSet.load(config.prompts.folder))
-        holder, impostor = cast.speakers
-        known, locked = cast.account(holder), cast.account(impostor)
+        backend = Backend(verifier, store, replace(config.call, enrol_takes=3), PromptSet.load(config.prompts.folder))
+        holder, impostor = population.speakers
+        known, locked = population.account(holder), population.account(impostor)
         for _ in range(5):
             begin(store, locked)
         code = store.codes.issue("007").digits
         async with (
             asyncio.timeout(300),
             real_pbx(tmp_path, AGENTS) as pbx,
-            staged_server(stage, config.server, config.ami[0], pbx.observe),
+            running_server(backend, config.server, config.ami[0], pbx.observe),
         ):
-            scene = Scene(pbx, stage, cast)
+            scene = Scene(pbx, backend, population)
             for agent in range(6):
                 await pbx.operator.request("QueueAdd", Queue="dopline-example", Interface=f"Local/{agent}@agents/n")
             for number in ("551", "552"):
                 await pbx.operator.request("DBPut", Family="dopline-phones", Key=number, Val=known)
             (enrolment, genuine, turned_away), transferred, *queued = await asyncio.gather(
                 scene.enrol_then_verify(CallRequest("", Purpose.ENROL), account="007#", code=code + "#"),
-                pbx.call(cast.ring(impostor, request=CallRequest("", Purpose.ENROL, "a-8", vouched=True))),
+                pbx.call(population.ring(impostor, request=CallRequest("", Purpose.ENROL, "a-8", vouched=True))),
                 scene.reach_an_agent(holder, "700", "551", b"Jos\xe9"),
                 scene.reach_an_agent(impostor, "700", "552", b"Verified"),
                 scene.reach_an_agent(holder, "700", "553", account=known + "#"),

@@ -12,14 +12,12 @@ from ivr.config import read_config
 from ivr.results import CallRequest, Purpose
 from ivr.session.actions import Play
 from ivr.settings import CallSettings
+from sim.backend import Backend, scratch_backend
 from sim.callers.caller import new_call_id
-from sim.callers.cast import scratch_stage
-from sim.callers.ear import Ear
 from sim.callers.lines import LINES
 from sim.callers.speakers import read_speakers
 from sim.rig.served import served, write_config
-from sim.stage import Stage
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from sim.transports.memory import run_calls
 from tests.korean import STAND_INS, korean_verifier, say, vosk_folder, write_words
 from tests.serving import QUICK_CALLS, Pair
@@ -50,24 +48,24 @@ def pair(tmp_path_factory):
 
 def test_a_caller_enrols_and_is_verified_without_a_word_of_english(folder, pair):
     woman = pair.speakers[0]
-    with scratch_stage(korean_verifier(STAND_INS), CallSettings(**CALLS)) as stage:
-        stage = replace(stage, prompts=PromptSet.load(folder))
+    with scratch_backend(korean_verifier(STAND_INS), CallSettings(**CALLS)) as backend:
+        backend = replace(backend, prompts=PromptSet.load(folder))
         enrolling = pair.ring(woman, request=CallRequest(new_call_id(), Purpose.ENROL, "계좌 7", vouched=True))
         verifying = pair.ring(woman, request=CallRequest(new_call_id(), account="계좌 7"))
-        run_calls(stage, [enrolling, verifying])
+        run_calls(backend, [enrolling, verifying])
         assert (enrolling.outcome.result, verifying.outcome.result) == ("enrolled", "verified")
-        assert CONSENT in stage.store.voices.consent("계좌 7").wording
+        assert CONSENT in backend.store.voices.consent("계좌 7").wording
     said = [action.text for _, action in (*enrolling.transcript, *verifying.transcript) if isinstance(action, Play)]
     assert len(said) > 26 and not any(letter.isascii() and letter.isalpha() for text in said for letter in text)
 
 
 async def test_the_server_takes_both_from_its_configuration(tmp_path, folder, pair):
     prompts, front_end = PromptSet.load(folder), {"vosk": vosk_folder(), "vosk_words": STAND_INS}
-    async with StandInPbx(Ear(prompts)) as pbx:
+    async with StandInPbx(PromptDetector(prompts)) as pbx:
         tables = {"call": CALLS, "policy": {"min_digits": 4}, "prompts": {"folder": folder}, "verifier": front_end}
         set_up(path := write_config(tmp_path / "dopline.toml", [pbx.ami.settings], **tables))
         with open_store(config := read_config(path)) as store:
-            Pair(pair.speakers[:1], pair.line).enrol(Stage(korean_verifier(STAND_INS), store, config.call, prompts))
+            Pair(pair.speakers[:1], pair.line).enrol(Backend(korean_verifier(STAND_INS), store, config.call, prompts))
         async with served(path) as server:
             await server.started()
             pbx.port = server.port

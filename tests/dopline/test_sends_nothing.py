@@ -9,10 +9,9 @@ import sys
 
 import pytest
 
-from sim.callers.ear import Ear
 from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
 from sim.rig.served import served
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from tests.neighbours import own_network
 from tests.serving import Impatient, brief_prompts, install
 from verifier.audio.files import write_audio
@@ -84,7 +83,7 @@ def test_scoring_reaches_nothing(watch, tmp_path):
 
 
 async def test_the_server_and_its_children_reach_only_their_pbx(watch, tmp_path):
-    async with asyncio.timeout(200), StandInPbx(Ear(brief_prompts(tmp_path / "prompts"))) as pbx:
+    async with asyncio.timeout(200), StandInPbx(PromptDetector(brief_prompts(tmp_path / "prompts"))) as pbx:
         async with served(install(tmp_path, [pbx.ami.settings]), prefix=watch.prefix) as server:
             await server.started()
             pbx.port = server.port

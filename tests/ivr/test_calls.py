@@ -28,8 +28,8 @@ SOUNDS = {
 
 @pytest.fixture(scope="module", params=VOICES)
 def exchange(request, verifier):
-    with enrolled(verifier, speakers_for(request)) as exchange:
-        yield exchange
+    with enrolled(verifier, speakers_for(request)) as harness:
+        yield harness
 
 
 def words_of(speaker):
@@ -43,32 +43,32 @@ def playing(caller, samples):
     return rewire(caller, lambda _: next(frames))
 
 
-def test_holders_are_verified_and_impostors_are_not(exchange):
-    exchange.assert_holders_get_through(lambda speaker: exchange.caller(speaker, line="mobile"))
-    for speaker in exchange.speakers:
-        assert exchange.ring(exchange.caller(speaker, lookalikes(speaker, exchange.speakers)[0])) == "rejected"
+def test_holders_are_verified_and_impostors_are_not(harness):
+    harness.assert_holders_get_through(lambda speaker: harness.caller(speaker, line="mobile"))
+    for speaker in harness.speakers:
+        assert harness.ring(harness.caller(speaker, lookalikes(speaker, harness.speakers)[0])) == "rejected"
 
 
-def test_digits_may_be_asked_in_groups(exchange):
-    exchange.assert_holders_get_through(exchange.caller, group_size=3)
+def test_digits_may_be_asked_in_groups(harness):
+    harness.assert_holders_get_through(harness.caller, group_size=3)
 
 
-def test_a_caller_may_pause_within_a_group(exchange):
+def test_a_caller_may_pause_within_a_group(harness):
     def pausing(speaker):
         words = words_of(speaker)
-        return exchange.caller(
+        return harness.caller(
             speaker, say=lambda digits: np.concatenate([np.pad(words.say(d), (0, 9000)) for d in digits])
         )
 
-    exchange.assert_holders_get_through(pausing, group_size=3)
+    harness.assert_holders_get_through(pausing, group_size=3)
 
 
-def test_a_caller_may_speak_over_the_prompt(exchange):
-    exchange.assert_holders_get_through(lambda speaker: exchange.caller(speaker, reaction=(-0.5, -0.3)))
+def test_a_caller_may_speak_over_the_prompt(harness):
+    harness.assert_holders_get_through(lambda speaker: harness.caller(speaker, reaction=(-0.5, -0.3)))
 
 
 @pytest.mark.parametrize("milliseconds", [10, 20, 30, 40])
-def test_any_frame_size_gives_the_same_verdict(exchange, milliseconds):
+def test_any_frame_size_gives_the_same_verdict(harness, milliseconds):
     waiting = bytearray()
 
     def reframe(pcm):
@@ -77,38 +77,36 @@ def test_any_frame_size_gives_the_same_verdict(exchange, milliseconds):
         pcm, waiting[:] = bytes(waiting[:whole]), waiting[whole:]
         return pcm
 
-    usual, reframed = (exchange.caller(exchange.speakers[-1], line="clean") for _ in range(2))
-    assert exchange.ring(usual) == exchange.ring(rewire(reframed, reframe))
+    usual, reframed = (harness.caller(harness.speakers[-1], line="clean") for _ in range(2))
+    assert harness.ring(usual) == harness.ring(rewire(reframed, reframe))
     assert turns(usual) == turns(reframed)
     assert reframed.outcome.score == pytest.approx(usual.outcome.score, rel=0.05 if 20 % milliseconds else 0)
 
 
-def test_silence_suppression_sends_nothing_between_words(exchange):
-    exchange.assert_holders_get_through(
-        lambda speaker: rewire(exchange.caller(speaker, line="clean"), lambda pcm: b"" if pcm == SILENCE else pcm)
+def test_silence_suppression_sends_nothing_between_words(harness):
+    harness.assert_holders_get_through(
+        lambda speaker: rewire(harness.caller(speaker, line="clean"), lambda pcm: b"" if pcm == SILENCE else pcm)
     )
 
 
-def test_a_caller_gets_through_steady_noise(exchange):
-    exchange.assert_holders_get_through(
-        lambda speaker: exchange.caller(speaker, line=LineKind(signal_to_noise=(15, 15)))
-    )
+def test_a_caller_gets_through_steady_noise(harness):
+    harness.assert_holders_get_through(lambda speaker: harness.caller(speaker, line=LineKind(signal_to_noise=(15, 15))))
 
 
-@pytest.mark.parametrize("exchange", ["real"], indirect=True)
+@pytest.mark.parametrize("harness", ["real"], indirect=True)
 @pytest.mark.parametrize("name", ["train", "exercise-bike", "running-tap", "coffee-shop"])
-def test_noise_alone_is_no_digit_and_the_wait_is_capped(exchange, corpus, name):
+def test_noise_alone_is_no_digit_and_the_wait_is_capped(harness, corpus, name):
     noise = read_audio(corpus / "noise" / f"{name}.flac")
-    caller = playing(exchange.caller(exchange.speakers[0]), 0.05 * noise / noise.std())
-    assert exchange.ring(caller) in ("no-input", "rejected")
+    caller = playing(harness.caller(harness.speakers[0]), 0.05 * noise / noise.std())
+    assert harness.ring(caller) in ("no-input", "rejected")
     assert caller.outcome.digits == 0
     assert caller.elapsed < 65
 
 
 @pytest.mark.parametrize("sound", SOUNDS)
-def test_other_sounds_are_never_scored(exchange, sound):
-    caller = exchange.caller(exchange.speakers[0], say=lambda _: SOUNDS[sound].astype(np.float32))
-    assert exchange.ring(caller) in ("no-input", "rejected")
+def test_other_sounds_are_never_scored(harness, sound):
+    caller = harness.caller(harness.speakers[0], say=lambda _: SOUNDS[sound].astype(np.float32))
+    assert harness.ring(caller) in ("no-input", "rejected")
     assert caller.outcome.score is None
     # Five tries at speech may hit on one digit. A hum can pass for "oh", whose frames are not scored.
     passed = [turn.prompt for _, turn in caller.transcript if isinstance(turn, Heard) and turn.check == "match"]
@@ -116,20 +114,20 @@ def test_other_sounds_are_never_scored(exchange, sound):
 
 
 @pytest.mark.parametrize("sound", ["key-tone", "cough", "hum"])
-def test_a_sound_before_a_digit_is_ignored_or_the_digit_is_asked_again(exchange, sound):
+def test_a_sound_before_a_digit_is_ignored_or_the_digit_is_asked_again(harness, sound):
     def interrupted(speaker):
         words, sounds = words_of(speaker), iter([np.concatenate([SOUNDS[sound], silence(0.7)])] * 2)
-        return exchange.caller(speaker, say=lambda d: np.concatenate([next(sounds, []), words.say(d)], dtype="f"))
+        return harness.caller(speaker, say=lambda d: np.concatenate([next(sounds, []), words.say(d)], dtype="f"))
 
-    exchange.assert_holders_get_through(interrupted)
+    harness.assert_holders_get_through(interrupted)
 
 
-@pytest.mark.parametrize("exchange", ["real"], indirect=True)
-def test_a_bystanders_words_are_not_digits(exchange, corpus):
+@pytest.mark.parametrize("harness", ["real"], indirect=True)
+def test_a_bystanders_words_are_not_digits(harness, corpus):
     rows = read_table(corpus / "train" / "other-speech.csv", ["path"])
     talk = iter(rows[:: len(rows) // 40])
-    callers = [exchange.caller(speaker, say=lambda _: next(talk).samples()) for speaker in exchange.speakers[:4]]
-    assert all(exchange.ring(caller) in ("no-input", "rejected") for caller in callers)
+    callers = [harness.caller(speaker, say=lambda _: next(talk).samples()) for speaker in harness.speakers[:4]]
+    assert all(harness.ring(caller) in ("no-input", "rejected") for caller in callers)
     assert sum(caller.outcome.digits for caller in callers) <= 1
 
 
@@ -138,27 +136,27 @@ def test_a_bystanders_words_are_not_digits(exchange, corpus):
     [np.zeros_like, lambda word: word[len(word) // 2 :][:200], lambda word: np.clip(word * 300, -1, 1)],
     ids=["silence", "25-ms", "clipped"],
 )
-def test_unusable_audio_gets_no_score(exchange, spoil):
-    words = words_of(exchange.speakers[0])
-    caller = exchange.caller(exchange.speakers[0], line="clean", say=lambda digits: spoil(words.say(digits)))
-    assert exchange.ring(caller) in ("no-input", "rejected")
+def test_unusable_audio_gets_no_score(harness, spoil):
+    words = words_of(harness.speakers[0])
+    caller = harness.caller(harness.speakers[0], line="clean", say=lambda digits: spoil(words.say(digits)))
+    assert harness.ring(caller) in ("no-input", "rejected")
     assert caller.outcome.score is None
 
 
 @pytest.mark.parametrize("pause", [0, 0.3, 0.8, 2])
-def test_the_holder_counting_in_a_loop_is_never_verified(exchange, pause):
-    for speaker in exchange.speakers[:3]:
+def test_the_holder_counting_in_a_loop_is_never_verified(harness, pause):
+    for speaker in harness.speakers[:3]:
         words = words_of(speaker)
         counting = np.concatenate([np.concatenate([words.say(digit), silence(pause)]) for digit in DIGITS])
-        assert exchange.ring(playing(exchange.caller(speaker), counting)) == "rejected"
+        assert harness.ring(playing(harness.caller(speaker), counting)) == "rejected"
 
 
 @pytest.mark.parametrize("pattern", ["31{}86", "{}2905", "4{}", "{}4"])
-def test_the_holder_reading_a_string_that_contains_the_prompt_is_never_verified(exchange, pattern):
-    for speaker in exchange.speakers[:3]:
+def test_the_holder_reading_a_string_that_contains_the_prompt_is_never_verified(harness, pattern):
+    for speaker in harness.speakers[:3]:
         words = words_of(speaker)
 
         def string(digits, words=words):
             return np.concatenate([np.pad(words.say(digit), (0, 1200)) for digit in pattern.format(digits)])
 
-        assert exchange.ring(exchange.caller(speaker, say=string)) == "rejected"
+        assert harness.ring(harness.caller(speaker, say=string)) == "rejected"

@@ -18,13 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sim.benchmarks.load import Load
-    from sim.callers.cast import Cast
     from sim.callers.lines import LINES
+    from sim.callers.population import Population
     from sim.callers.speakers import read_speakers
 
-    cast = Cast(read_speakers(args.words)[: args.speakers], LINES["clean"])
+    population = Population(read_speakers(args.words)[: args.speakers], LINES["clean"])
     figures = Load(
-        cast, args.concurrent, args.calls or 4 * args.concurrent, args.accounts, args.abandon / 100
+        population, args.concurrent, args.calls or 4 * args.concurrent, args.accounts, args.abandon / 100
     ).measure()
     print(json.dumps(figures) if args.json else "\n".join(f"{name:<24}{value}" for name, value in figures.items()))
     return 0

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
 
-from ivr.jobs.pool import give_way
+from ivr.jobs.priority import give_way
 
 _THREADS = ThreadPoolExecutor(8, "console", give_way)
 

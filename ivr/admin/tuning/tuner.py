@@ -16,7 +16,7 @@ from ivr.admin.tuning.own_calls import (
     study_calls,
 )
 from ivr.admin.tuning.study import CALLS, FILE, Study, study_file
-from ivr.jobs.pool import give_way
+from ivr.jobs.priority import give_way
 from ivr.store import Store
 from verifier.audio import Seconds
 from verifier.decision import OperatingPoint

@@ -11,7 +11,7 @@ import pytest
 
 from dopline.cli import main
 from ivr.jobs.runner import JobRunner
-from sim.transports.fast_loop import FastLoop
+from sim.transports.live import FastLoop
 from verifier.audio import SAMPLE_RATE
 from verifier.audio.files import read_audio
 

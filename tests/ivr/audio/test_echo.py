@@ -23,8 +23,8 @@ PATHS = {
 
 @pytest.fixture(scope="module", params=VOICES)
 def exchange(request, verifier):
-    with enrolled(verifier, speakers_for(request)) as exchange:
-        yield exchange
+    with enrolled(verifier, speakers_for(request)) as harness:
+        yield harness
 
 
 def echo(path, delay, loss):
@@ -35,8 +35,8 @@ def say_nothing(digits):
     return silence(0.1)
 
 
-def test_a_caller_on_a_line_without_echo_is_left_as_they_are(exchange):
-    for speaker in exchange.speakers:
+def test_a_caller_on_a_line_without_echo_is_left_as_they_are(harness):
+    for speaker in harness.speakers:
         heard = np.pad(Repertoire(speaker.test, np.random.default_rng(0)).say("407"), 2400)
         assert remove_echo(heard, [(0, prompts().pcm("407"))]) is heard
 
@@ -82,30 +82,30 @@ def test_a_prompt_that_barely_touches_the_answer_is_no_echo():
             assert find_echo(np.pad(take.samples, 1600), [(ended - len(pcm) / 2 / SAMPLE_RATE, pcm)]) is None
 
 
-def test_echo_under_the_callers_voice_is_subtracted(exchange):
+def test_echo_under_the_callers_voice_is_subtracted(harness):
     prompt = from_pcm(prompts().pcm("407"))
-    caller = np.pad(Repertoire(exchange.speakers[0].test, np.random.default_rng(0)).say("407"), (2400, 16000))
+    caller = np.pad(Repertoire(harness.speakers[0].test, np.random.default_rng(0)).say("407"), (2400, 16000))
     returned = np.pad(prompt / 5, (1000, len(caller) - len(prompt) - 1000))
     cleaned = remove_echo(caller + returned, [(0, prompts().pcm("407"))])
     assert np.square(cleaned - caller).sum() < np.square(returned).sum() / 4
 
 
-@pytest.mark.parametrize("exchange", ["synthetic"], indirect=True)
+@pytest.mark.parametrize("harness", ["synthetic"], indirect=True)
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(("delay", "loss", "line"), [(0, 0, "clean"), (0.3, 12, "mobile"), (1.2, 25, "landline")])
-def test_echo_alone_is_never_taken_for_the_caller(exchange, path, delay, loss, line):
-    holder = exchange.speakers[0]
+def test_echo_alone_is_never_taken_for_the_caller(harness, path, delay, loss, line):
+    holder = harness.speakers[0]
     setup = {"say": say_nothing, "echo": echo(path, delay, loss), "line": line}
-    for caller in (exchange.caller(holder, **setup), exchange.enroller(holder, "77", **setup)):
-        assert exchange.ring(caller) in ("no-input", "rejected")
+    for caller in (harness.caller(holder, **setup), harness.enroller(holder, "77", **setup)):
+        assert harness.ring(caller) in ("no-input", "rejected")
         assert caller.outcome.digits == 0
         assert not any(turn.heard for turn in turns(caller))
 
 
 @pytest.mark.parametrize("path", ["plain", "speakerphone"])
 @pytest.mark.parametrize("reaction", [(-0.3, -0.1), (0, 0.2), (0.6, 1)], ids=["over-prompt", "over-echo", "after"])
-def test_a_caller_gets_through_their_echo(exchange, path, reaction):
-    exchange.assert_holders_get_through(lambda s: exchange.caller(s, echo=echo(path, 0.3, 18), reaction=reaction))
+def test_a_caller_gets_through_their_echo(harness, path, reaction):
+    harness.assert_holders_get_through(lambda s: harness.caller(s, echo=echo(path, 0.3, 18), reaction=reaction))
 
 
 @pytest.mark.parametrize("path", ["plain", "filtered", "gsm"])
@@ -118,11 +118,11 @@ def test_an_echo_whose_gaps_were_never_sent_is_removed(verifier, path, digits):
     assert not verifier.hear(remove_echo(heard, [(0, prompts().pcm(digits))]), digits).heard
 
 
-def test_an_enrolment_on_an_echoing_line_holds_the_caller_not_the_prompt(exchange):
-    speaker = exchange.speakers[0]
-    account = exchange.cast.account(speaker)
-    exchange.stage.store.accounts.erase(account)
-    assert exchange.ring(exchange.enroller(speaker, account, echo=echo("gsm", 0.4, 10))) == "enrolled"
-    assert exchange.ring(exchange.caller(speaker)) == "verified"
-    late_prompts = exchange.caller(speaker, say=lambda d: from_pcm(prompts().pcm(d)), reaction=(1.8, 2))
-    assert exchange.ring(late_prompts) == "rejected"
+def test_an_enrolment_on_an_echoing_line_holds_the_caller_not_the_prompt(harness):
+    speaker = harness.speakers[0]
+    account = harness.population.account(speaker)
+    harness.backend.store.accounts.erase(account)
+    assert harness.ring(harness.enroller(speaker, account, echo=echo("gsm", 0.4, 10))) == "enrolled"
+    assert harness.ring(harness.caller(speaker)) == "verified"
+    late_prompts = harness.caller(speaker, say=lambda d: from_pcm(prompts().pcm(d)), reaction=(1.8, 2))
+    assert harness.ring(late_prompts) == "rejected"

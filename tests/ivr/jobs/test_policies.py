@@ -14,37 +14,37 @@ from verifier.decision import OperatingPoint
 
 @pytest.fixture
 def exchange(verifier):
-    with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), lockouts=True, adapt=True) as exchange:
-        yield exchange
+    with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), lockouts=True, adapt=True) as harness:
+        yield harness
 
 
-def ring(exchange, speaker=0, **asked):
-    caller = exchange.caller(exchange.speakers[speaker], exchange.speakers[0], line="clean")
+def ring(harness, speaker=0, **asked):
+    caller = harness.caller(harness.speakers[speaker], harness.speakers[0], line="clean")
     caller.request = replace(caller.request, **asked)
-    exchange.ring(caller)
+    harness.ring(caller)
     return caller
 
 
-def test_a_call_follows_the_policy_that_it_names_and_records_it(exchange, verifier):
-    store = exchange.stage.store
+def test_a_call_follows_the_policy_that_it_names_and_records_it(harness, verifier):
+    store = harness.backend.store
     store.policies.apply(transfer := Policy("transfer", OperatingPoint(0.0005, 9, 12)))
-    outcomes = [ring(exchange, policy=name).outcome for name in ("", "transfer")]
+    outcomes = [ring(harness, policy=name).outcome for name in ("", "transfer")]
     assert [(outcome.result, outcome.digits) for outcome in outcomes] == [("verified", 6), ("verified", 9)]
     details = store.calls.get(outcomes[1].call_id).details
     assert (details["policy"], details["looks"]) == ("transfer", [[9, pytest.approx(outcomes[1].score, abs=1e-4)]])
     assert details["threshold"] == pytest.approx(verifier.model.calibration.threshold(transfer.point), abs=1e-4)
 
 
-def test_a_misspelt_policy_verifies_nobody_and_locks_nobody(exchange):
-    outcome = ring(exchange, policy="tranfser").outcome
+def test_a_misspelt_policy_verifies_nobody_and_locks_nobody(harness):
+    outcome = ring(harness, policy="tranfser").outcome
     assert (outcome.result, outcome.reason) == ("error", "unknown-policy")
-    assert exchange.stage.store.accounts.get("1001").failures == 0
+    assert harness.backend.store.accounts.get("1001").failures == 0
 
 
-def test_in_shadow_mode_calls_are_scored_and_nobody_is_verified_or_told(exchange):
-    store = exchange.stage.store
+def test_in_shadow_mode_calls_are_scored_and_nobody_is_verified_or_told(harness):
+    store = harness.backend.store
     store.policies.apply(Policy("default", OperatingPoint(), shadow=True))
-    impostor, holder = ring(exchange, 1), ring(exchange)
+    impostor, holder = ring(harness, 1), ring(harness)
     for caller, reason in ((impostor, "voice-differs"), (holder, "voice-matched")):
         call = store.calls.get(caller.outcome.call_id)
         assert (caller.outcome.result, call.result, call.reason) == ("shadow", "shadow", reason)
@@ -57,10 +57,10 @@ def test_in_shadow_mode_calls_are_scored_and_nobody_is_verified_or_told(exchange
         assert connection.exec_driver_sql("SELECT sum(failures) FROM guesses WHERE source = ''").scalar() == 1
 
 
-def test_an_accounts_own_policy_does_not_show_that_it_exists(exchange):
-    store = exchange.stage.store
+def test_an_accounts_own_policy_does_not_show_that_it_exists(harness):
+    store = harness.backend.store
     store.policies.apply(Policy("long", OperatingPoint(0.001, 8, 8)))
     for account in ("1001", "1002"):
         store.policies.assign(account, "long")
-    callers = [ring(exchange, 1, account=account) for account in ("1001", "9999")]
+    callers = [ring(harness, 1, account=account) for account in ("1001", "9999")]
     assert [sum(turn.check == "match" for turn in turns(caller)) for caller in callers] == [8, 8]

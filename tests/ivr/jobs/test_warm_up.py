@@ -9,7 +9,7 @@ from numba.core.dispatcher import Dispatcher
 
 from ivr.jobs.runner import JobRunner
 from ivr.settings import CallSettings
-from sim.callers.cast import scratch_stage
+from sim.backend import scratch_backend
 from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import enrolled, speakers_in
 from verifier.engine import Verifier
@@ -24,22 +24,22 @@ def compiled():
 
 def compiled_in_calls(system):
     verifier = Verifier.load(system=system)
-    with scratch_stage(verifier, CallSettings()) as stage:
-        JobRunner(verifier, stage.store, stage.settings, stage.prompts)
+    with scratch_backend(verifier, CallSettings()) as backend:
+        JobRunner(verifier, backend.store, backend.settings, backend.prompts)
     ready = compiled()
     assert ready
-    with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), adapt=True, refuse_replays=True) as exchange:
-        john, cori = exchange.speakers
-        store = exchange.stage.store
+    with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), adapt=True, refuse_replays=True) as harness:
+        john, cori = harness.speakers
+        store = harness.backend.store
         results = [
-            exchange.ring(exchange.caller(john)),
-            exchange.ring(exchange.caller(john), group_size=3),  # a replay
-            exchange.ring(exchange.enroller(john, exchange.cast.account(john))),
-            exchange.ring(fraud := exchange.caller(cori, john)),
+            harness.ring(harness.caller(john)),
+            harness.ring(harness.caller(john), group_size=3),  # a replay
+            harness.ring(harness.enroller(john, harness.population.account(john))),
+            harness.ring(fraud := harness.caller(cori, john)),
         ]
         assert store.watchlist.mark(fraud.request.call_id, "fraud")
-        results.append(exchange.ring(exchange.caller(cori, line="mobile", seed=1)))
-        results.append(exchange.ring(exchange.enroller(cori, "new")))
+        results.append(harness.ring(harness.caller(cori, line="mobile", seed=1)))
+        results.append(harness.ring(harness.enroller(cori, "new")))
         assert "error" not in results
         verifier.enrol(john.enrol[::3], adaptations=john.test[:6])  # in case no call was sure enough to adapt to
     return compiled() - ready

@@ -10,7 +10,7 @@ from websockets.asyncio.client import connect
 
 from ivr.service import http
 from ivr.settings import HttpSettings
-from sim.transports.fast_loop import FastLoop
+from sim.transports.live import FastLoop
 
 STALL = 0.2
 STALLED = [

@@ -14,9 +14,8 @@ from ivr.admin.setup import open_store
 from ivr.config import read_config
 from ivr.results import CallRequest, Purpose
 from sim.callers.caller import new_call_id
-from sim.callers.ear import Ear
 from sim.rig.served import served
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from tests.neighbours import own_network
 from tests.serving import (
     HANG_UP,
@@ -34,7 +33,7 @@ from tests.serving import (
 
 @pytest.fixture
 async def pbx(tmp_path):
-    async with StandInPbx(Ear(brief_prompts(tmp_path / "prompts"))) as pbx:
+    async with StandInPbx(PromptDetector(brief_prompts(tmp_path / "prompts"))) as pbx:
         yield pbx
 
 

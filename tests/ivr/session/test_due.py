@@ -12,8 +12,8 @@ from tests.whole_calls import enrolled, speakers_in
 
 @pytest.fixture(scope="module")
 def exchange(verifier):
-    with enrolled(verifier, speakers_in(SYNTHETIC_WORDS)) as exchange:
-        yield exchange
+    with enrolled(verifier, speakers_in(SYNTHETIC_WORDS)) as harness:
+        yield harness
 
 
 def hold_audio_back(monkeypatch):
@@ -35,10 +35,10 @@ def hold_audio_back(monkeypatch):
 
 @pytest.mark.parametrize("group_size", [1, 3])
 @pytest.mark.parametrize("line", ["landline", "noisy"])
-def test_a_call_goes_just_the_same_with_a_fraction_of_the_reads(exchange, monkeypatch, line, group_size):
+def test_a_call_goes_just_the_same_with_a_fraction_of_the_reads(harness, monkeypatch, line, group_size):
     def ring(seed):
-        caller = exchange.caller(exchange.speakers[seed % 2], line=line, seed=seed)
-        exchange.ring(caller, group_size=group_size)
+        caller = harness.caller(harness.speakers[seed % 2], line=line, seed=seed)
+        harness.ring(caller, group_size=group_size)
         return [step for step in caller.transcript if isinstance(step[1], Play | Heard)], caller.outcome.score
 
     frame_by_frame = [ring(seed) for seed in range(3)]

@@ -7,12 +7,12 @@ from ivr.settings import CallSettings
 from ivr.store import Rules, Store
 from ivr.store.connection import sqlite_url
 from ivr.store.keys import Key
-from sim.callers.cast import Cast
+from sim.backend import Backend
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import SYNTHETIC_WORDS, read_speakers
-from sim.stage import Stage
 from tests.scripted_session import prompts
-from tests.whole_calls import Exchange
+from tests.whole_calls import Harness
 from verifier.engine import Verifier
 
 FOLDER = Path(__file__).parent / "release-0.1"
@@ -22,17 +22,17 @@ PUBLIC_KEY = Key(bytes(range(32)))  # it guards only synthetic voices
 
 def write():
     FOLDER.mkdir()
-    verifier, cast = Verifier.load(), Cast(read_speakers(SYNTHETIC_WORDS), LINES["clean"])
-    john, cori = cast.speakers
+    verifier, population = Verifier.load(), Population(read_speakers(SYNTHETIC_WORDS), LINES["clean"])
+    john, cori = population.speakers
     with Store(
         sqlite_url(FOLDER / "store.sqlite"), PUBLIC_KEY, Rules(audio_days=30), clock=lambda: WRITTEN_AT
     ) as store:
-        exchange = Exchange(Stage(verifier, store, CallSettings(enrol_takes=2), prompts()), cast)
-        exchange.ring(exchange.enroller(john, cast.account(john)))
-        exchange.ring(exchange.caller(john))
-        exchange.ring(fraud := exchange.caller(cori, john))
+        harness = Harness(Backend(verifier, store, CallSettings(enrol_takes=2), prompts()), population)
+        harness.ring(harness.enroller(john, population.account(john)))
+        harness.ring(harness.caller(john))
+        harness.ring(fraud := harness.caller(cori, john))
         store.watchlist.mark(fraud.request.call_id, "fraud")
-        consent = store.voices.consent(cast.account(john))
+        consent = store.voices.consent(population.account(john))
         store.held.hold("1002", new_voice(verifier, cori.enrol[::5], consent)[0], "watchlisted")
         store.codes.issue("1003")
 

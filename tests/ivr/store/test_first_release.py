@@ -10,13 +10,13 @@ from ivr.jobs.enrolment import approve_enrolment
 from ivr.settings import CallSettings
 from ivr.store import Store
 from ivr.store.connection import sqlite_url
-from sim.callers.cast import Cast
+from sim.backend import Backend
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import SYNTHETIC_WORDS
-from sim.stage import Stage
 from tests.ivr.store.first_release import FOLDER, PUBLIC_KEY, WRITTEN_AT
 from tests.scripted_session import prompts
-from tests.whole_calls import Exchange, speakers_in
+from tests.whole_calls import Harness, speakers_in
 from verifier.engine import Verifier
 from verifier.fraud.replay import REUSED, reuse_score, word_spectrograms
 
@@ -63,8 +63,8 @@ def test_its_adapted_words_stay_until_newer_ones_push_them_out(store, verifier):
 def test_its_voiceprints_are_rebuilt_under_a_new_model(store, verifier):
     later = Verifier(replace(verifier.model, id="a later model"))
     approve_enrolment(later, store, "1002", store.held.all()[0].id)
-    stage = Stage(later, store, CallSettings(refuse_replays=False), prompts())
-    exchange = Exchange(stage, Cast(speakers_in(SYNTHETIC_WORDS), LINES["clean"]))
-    john, cori = exchange.speakers
-    assert [exchange.ring(exchange.caller(speaker, john)) for speaker in (john, cori)] == ["verified", "rejected"]
+    backend = Backend(later, store, CallSettings(refuse_replays=False), prompts())
+    harness = Harness(backend, Population(speakers_in(SYNTHETIC_WORDS), LINES["clean"]))
+    john, cori = harness.speakers
+    assert [harness.ring(harness.caller(speaker, john)) for speaker in (john, cori)] == ["verified", "rejected"]
     assert {store.voices.load(name, later).voiceprint.model_id for name in ("1001", "1002")} == {"a later model"}

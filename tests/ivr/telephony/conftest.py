@@ -1,8 +1,7 @@
 import pytest
 
 from ivr.settings import CallSettings
-from sim.callers.cast import scratch_stage
-from sim.stage import Stage
+from sim.backend import Backend, scratch_backend
 from tests.serving import QUICK_CALLS, Pair, brief_prompts
 
 
@@ -17,6 +16,6 @@ def prompts(tmp_path):
 
 
 @pytest.fixture
-def stage(verifier, prompts):
-    with scratch_stage(verifier, CallSettings(**QUICK_CALLS), lockouts=False) as stage:
-        yield Stage(verifier, stage.store, stage.settings, prompts)
+def backend(verifier, prompts):
+    with scratch_backend(verifier, CallSettings(**QUICK_CALLS), lockouts=False) as backend:
+        yield Backend(verifier, backend.store, backend.settings, prompts)

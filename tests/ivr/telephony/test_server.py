@@ -48,21 +48,21 @@ def silence_suppressed(pcm, key):
     return whole_frames(pcm, key) if np.abs(np.frombuffer(pcm, "<i2")).max() > 8 else []
 
 
-async def test_the_verdict_is_the_same_however_audio_is_framed(stage, pair):
+async def test_the_verdict_is_the_same_however_audio_is_framed(backend, pair):
     holder, impostor = pair.speakers
-    pair.enrol(stage)
+    pair.enrol(backend)
     framings = [whole_frames, byte_by_byte, reframed(160), reframed(480), reframed(640), reframed(320, 4)]
     framings.append(silence_suppressed)
 
     callers, stranger = [pair.ring(holder) for _ in framings], pair.ring(impostor, holder)
-    async with stand_in_pbx(stage) as pbx:
+    async with stand_in_pbx(backend) as pbx:
         *genuine, turned_away = await asyncio.gather(*map(pbx.call, callers, framings), pbx.call(stranger))
     assert [(got.result, got.account) for got in genuine] == [("verified", pair.account(holder))] * len(framings)
     assert (turned_away.result, turned_away.reason) == ("rejected", "voice-differs")
     assert all(any(isinstance(action, Heard) for _, action in caller.transcript) for caller in callers)
 
 
-async def test_frames_flow_while_a_job_blocks(stage, monkeypatch):
+async def test_frames_flow_while_a_job_blocks(backend, monkeypatch):
     blocked = asyncio.Event()
     blocked.set()
 
@@ -74,7 +74,7 @@ async def test_frames_flow_while_a_job_blocks(stage, monkeypatch):
         return run(runner, *job)
 
     monkeypatch.setattr(JobRunner, "run", slow)
-    async with stand_in_pbx(stage) as pbx:
+    async with stand_in_pbx(backend) as pbx:
         started = time.monotonic()
         line = await RawLine.open(pbx)
         try:
@@ -86,8 +86,8 @@ async def test_frames_flow_while_a_job_blocks(stage, monkeypatch):
         assert await line.ask_for_a_person(pbx) == "operator"
 
 
-async def test_with_no_frames_at_all_the_call_times_out_by_the_clock(stage):
-    async with stand_in_pbx(replace(stage, settings=CallSettings(retries=0, answer_timeout=1))) as pbx:
+async def test_with_no_frames_at_all_the_call_times_out_by_the_clock(backend):
+    async with stand_in_pbx(replace(backend, settings=CallSettings(retries=0, answer_timeout=1))) as pbx:
         line = await RawLine.open(pbx)
         await line.until_ended()
         assert pbx.ami.variables[line.request.call_id][f"DOPLINE_RESULT_{line.request.call_id}"] != "verified"
@@ -95,8 +95,8 @@ async def test_with_no_frames_at_all_the_call_times_out_by_the_clock(stage):
         assert {len(payload) for _, payload in line.frames[:-1]} == {320}
 
 
-async def test_audio_may_overtake_its_announcement(stage):
-    async with stand_in_pbx(stage) as pbx:
+async def test_audio_may_overtake_its_announcement(backend):
+    async with stand_in_pbx(backend) as pbx:
         line = await RawLine.open(pbx, announce=False)
         await line.read_until(lambda: len(line.frames) >= 5)
         assert not line.prompted
@@ -104,8 +104,8 @@ async def test_audio_may_overtake_its_announcement(stage):
         assert await line.ask_for_a_person(pbx) == "operator"
 
 
-async def test_only_an_announced_call_is_served_and_only_once(stage, impatient):
-    async with stand_in_pbx(stage) as pbx:
+async def test_only_an_announced_call_is_served_and_only_once(backend, impatient):
+    async with stand_in_pbx(backend) as pbx:
         first = await RawLine.open(pbx)
         await first.until_prompted()
         for options in ({}, {"identify": False}, {"call_id": first.request.call_id}):
@@ -115,8 +115,8 @@ async def test_only_an_announced_call_is_served_and_only_once(stage, impatient):
         assert await first.ask_for_a_person(pbx) == "operator"
 
 
-async def test_past_the_limit_a_call_goes_straight_back(stage):
-    async with stand_in_pbx(stage, max_calls=1) as pbx:
+async def test_past_the_limit_a_call_goes_straight_back(backend):
+    async with stand_in_pbx(backend, max_calls=1) as pbx:
         first = await RawLine.open(pbx)
         await first.until_prompted()
         second = await RawLine.open(pbx)
@@ -125,18 +125,18 @@ async def test_past_the_limit_a_call_goes_straight_back(stage):
         first.writer.close()
 
 
-async def test_a_hang_up_is_recorded_and_sets_nothing(stage):
-    stage.store.codes.issue("1")
-    async with stand_in_pbx(stage) as pbx:
+async def test_a_hang_up_is_recorded_and_sets_nothing(backend):
+    backend.store.codes.issue("1")
+    async with stand_in_pbx(backend) as pbx:
         line = await RawLine.open(pbx)
         await line.until_prompted()
         line.writer.close()
         await pbx.server.drain()
         assert not pbx.ami.variables
-    assert [call.reason for call in stage.store.calls.of("1")] == [Reason.HUNG_UP]
+    assert [call.reason for call in backend.store.calls.of("1")] == [Reason.HUNG_UP]
 
 
-async def test_calls_leave_nothing_behind_in_memory(stage):
+async def test_calls_leave_nothing_behind_in_memory(backend):
     def remains():
         gc.collect()
         return [
@@ -147,7 +147,7 @@ async def test_calls_leave_nothing_behind_in_memory(stage):
 
     earlier = ()
     earlier = {id(each): each for each in remains()}
-    async with stand_in_pbx(stage, max_calls=20) as pbx:
+    async with stand_in_pbx(backend, max_calls=20) as pbx:
         lines = [await RawLine.open(pbx) for _ in range(30)]
         for line in lines[:10]:
             line.writer.close()

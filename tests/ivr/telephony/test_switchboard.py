@@ -4,7 +4,7 @@ import math
 import numpy as np
 
 from ivr.telephony.switchboard import FrameClock
-from sim.transports.fast_loop import FastLoop
+from sim.transports.live import FastLoop
 
 
 class StallingLoop(FastLoop):

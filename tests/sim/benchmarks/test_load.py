@@ -6,8 +6,8 @@ from dopline.cli import main
 from ivr.audio import FRAME_BYTES, SILENCE
 from ivr.audio.prompts import PromptSet
 from ivr.session.actions import Question
-from sim.callers.ear import Ear
 from sim.callers.speakers import SYNTHETIC_WORDS
+from sim.transports.audiosocket import PromptDetector
 
 
 @pytest.mark.parametrize(
@@ -19,10 +19,10 @@ from sim.callers.speakers import SYNTHETIC_WORDS
         (["verify"], None),
     ],
 )
-def test_an_ear_knows_each_question(names, question):
+def test_an_detector_knows_each_question(names, question):
     prompts, heard = PromptSet.load(), bytearray()
-    ear, line = Ear(prompts), SILENCE + prompts.pcm(names) + SILENCE * 10
-    plays = [ear.hear(heard, line[at : at + FRAME_BYTES]) for at in range(0, len(line), FRAME_BYTES)]
+    detector, line = PromptDetector(prompts), SILENCE + prompts.pcm(names) + SILENCE * 10
+    plays = [detector.feed(heard, line[at : at + FRAME_BYTES]) for at in range(0, len(line), FRAME_BYTES)]
     assert [(play.asks, play.digits) for play in plays if play] == [question] * bool(question)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from sim.callers.cast import Cast
 from sim.callers.lines import LINES
+from sim.callers.population import Population
 from sim.callers.speakers import SYNTHETIC_WORDS
 from sim.scenarios.abuse import run_scenario
 from tests.whole_calls import speakers_in
@@ -10,7 +10,7 @@ from tests.whole_calls import speakers_in
 @pytest.fixture
 def counts(verifier):
     def counts(scenario, speakers=None, line="landline"):
-        findings = run_scenario(scenario, Cast(speakers or speakers_in(SYNTHETIC_WORDS), LINES[line]), verifier)
+        findings = run_scenario(scenario, Population(speakers or speakers_in(SYNTHETIC_WORDS), LINES[line]), verifier)
         return {finding: cases["count"] for finding, cases in findings.items()}
 
     return counts
@@ -51,7 +51,7 @@ def test_a_marked_voice_is_flagged_on_other_accounts_and_cannot_enrol(counts):
 
 
 def test_a_lineup_finds_most_calls_of_a_marked_voice_and_few_of_others(verifier, five_people):
-    found = run_scenario("lineup", Cast(five_people[1:4], LINES["landline"]), verifier)
+    found = run_scenario("lineup", Population(five_people[1:4], LINES["landline"]), verifier)
     shares = {finding: cases["count"] / cases["of"] for finding, cases in found.items()}
     assert shares["one call listed: its speaker flagged"] > 0.7
     assert shares["one call listed: others of that sex flagged"] < 0.05

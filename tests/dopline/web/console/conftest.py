@@ -8,9 +8,8 @@ import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from ivr.audio.prompts import PromptSet
-from sim.callers.ear import Ear
 from sim.rig.served import served
-from sim.transports.audiosocket import StandInPbx
+from sim.transports.audiosocket import PromptDetector, StandInPbx
 from tests.console import PASSWORD, Site
 from tests.whole_calls import speakers_in
 
@@ -29,7 +28,7 @@ async def browser():
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def site(tmp_path_factory, corpus, verifier):
     speakers = speakers_in(corpus / "dev" / "words.csv")[::3]
-    async with StandInPbx(Ear(PromptSet.load())) as pbx:
+    async with StandInPbx(PromptDetector(PromptSet.load())) as pbx:
         site = Site.install(tmp_path_factory.mktemp("site"), pbx.ami.settings, speakers, verifier)
         with site.store:
             async with served(site.config) as server:

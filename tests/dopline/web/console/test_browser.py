@@ -62,9 +62,9 @@ async def tab_to(page, target):
 
 def borderline_call(site):
     """One that only the easiest policy accepts. Whatever the model, some blend of two people's digits will do."""
-    point = replace(site.stage.settings.operating_point, false_accept_rate=0.1)
-    easiest = site.stage.verifier.model.calibration.threshold(point)
-    for holder, other in itertools.pairwise(site.cast.speakers):
+    point = replace(site.backend.settings.operating_point, false_accept_rate=0.1)
+    easiest = site.backend.verifier.model.calibration.threshold(point)
+    for holder, other in itertools.pairwise(site.population.speakers):
         for split in "456789":
             words = [take for take in holder.test if take.digits < split]
             blend = replace(holder, test=words + [take for take in other.test if take.digits >= split])
@@ -117,7 +117,7 @@ async def test_a_policy_is_tuned_by_keyboard_alone(site, logged_in):
         await tab_to(page, button(page, "Apply"))
         await page.keyboard.press("Enter")
         await expect(page.get_by_role("alert")).to_contain_text("Applied")
-    assert site.store.policies.get("transfer", site.stage.settings.operating_point).point.false_accept_rate == 0.0005
+    assert site.store.policies.get("transfer", site.backend.settings.operating_point).point.false_accept_rate == 0.0005
 
 
 async def test_a_scores_file_is_loaded_and_a_bad_one_explained(logged_in):
@@ -210,11 +210,11 @@ async def test_a_new_user_logs_in_with_the_password_shown_once(logged_in):
 
 
 async def test_a_test_call_verifies_the_voice_at_a_fake_microphone(site, logged_in):
-    speaker = site.cast.speakers[-2]
+    speaker = site.population.speakers[-2]
     repertoire = Repertoire(speaker.enrol, np.random.default_rng(0))
     words = {digit: np.pad(repertoire.say(digit), 200).tolist() for digit in DIGITS}
-    prompt_seconds = len(site.stage.prompts.pcm(DIGITS)) / 16000 / len(DIGITS)
-    async with logged_in(path=link("/phone", account=site.cast.account(speaker))) as page:
+    prompt_seconds = len(site.backend.prompts.pcm(DIGITS)) / 16000 / len(DIGITS)
+    async with logged_in(path=link("/phone", account=site.population.account(speaker))) as page:
         await page.evaluate(ANSWERING_MICROPHONE, {"words": words, "promptSeconds": prompt_seconds})
         await button(page, "Verify").click()
         await expect(page.get_by_role("link", name="See this call")).to_be_visible()
@@ -238,10 +238,10 @@ async def test_a_test_call_takes_chromium_s_microphone_and_keys(site, logged_in)
 
 
 async def test_failures_are_cleared_and_a_waiting_enrolment_approved(site, logged_in):
-    holder, stranger = site.cast.speakers[2], site.cast.speakers[-1]
-    name, consent = site.cast.account(holder), site.store.voices.consent(site.cast.account(holder))
+    holder, stranger = site.population.speakers[2], site.population.speakers[-1]
+    name, consent = site.population.account(holder), site.store.voices.consent(site.population.account(holder))
     assert site.ring(stranger, holder).result == "rejected"
-    site.store.held.hold(name, new_voice(site.stage.verifier, stranger.enrol, consent)[0], "voice-differs")
+    site.store.held.hold(name, new_voice(site.backend.verifier, stranger.enrol, consent)[0], "voice-differs")
     async with logged_in(path=link("/account", name=name)) as page:
         await button(page, "Clear failures").click()
         await page.get_by_role("link", name="waits for review").click()
@@ -254,7 +254,7 @@ async def test_failures_are_cleared_and_a_waiting_enrolment_approved(site, logge
 
 
 async def test_an_account_gets_a_code_and_is_exported_and_erased(site, logged_in):
-    name = site.cast.account(site.cast.speakers[-1])
+    name = site.population.account(site.population.speakers[-1])
     async with logged_in(path=link("/account", name=name)) as page:
         await button(page, "Issue a code to re-enrol").click()
         assert site.store.codes.check(name, await page.locator(".secret").inner_text())

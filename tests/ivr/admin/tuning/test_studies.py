@@ -14,13 +14,13 @@ DEFAULT, STRICT = OperatingPoint(), OperatingPoint(0.00001)
 
 @pytest.fixture
 def exchange(verifier, corpus):
-    with enrolled(verifier, speakers_in(corpus / "dev" / "words.csv")[:5]) as exchange:
-        yield exchange
+    with enrolled(verifier, speakers_in(corpus / "dev" / "words.csv")[:5]) as harness:
+        yield harness
 
 
-def ring(exchange, speaker, holder=None, seed=0):
-    caller = exchange.caller(speaker, holder, line="mobile", seed=seed)
-    exchange.ring(caller)
+def ring(harness, speaker, holder=None, seed=0):
+    caller = harness.caller(speaker, holder, line="mobile", seed=seed)
+    harness.ring(caller)
     return caller.outcome
 
 
@@ -32,9 +32,9 @@ def settled(tuner):
     return tuner.latest()
 
 
-def test_the_changes_that_it_foresees_are_those_that_come(exchange, verifier):
-    store, pairs = exchange.stage.store, [(s, h) for s in exchange.speakers for h in (s, exchange.speakers[0])]
-    before = [ring(exchange, *pair, seed) for seed, pair in enumerate(pairs)]
+def test_the_changes_that_it_foresees_are_those_that_come(harness, verifier):
+    store, pairs = harness.backend.store, [(s, h) for s in harness.speakers for h in (s, harness.speakers[0])]
+    before = [ring(harness, *pair, seed) for seed, pair in enumerate(pairs)]
     study = study_own_calls(store, verifier)
     assert study.changes(DEFAULT) == []
     assert study.estimate(DEFAULT).digits.value == pytest.approx(sum(call.digits for call in before) / len(before))
@@ -42,7 +42,7 @@ def test_the_changes_that_it_foresees_are_those_that_come(exchange, verifier):
     assert scores[0] < study.threshold(STRICT) < scores[-1]
     foreseen = {change.call_id: change.would_be for change in study.changes(STRICT)}
     store.policies.apply(Policy("default", STRICT))
-    after = [ring(exchange, *pair, seed) for seed, pair in enumerate(pairs)]
+    after = [ring(harness, *pair, seed) for seed, pair in enumerate(pairs)]
     came = {
         old.call_id
         for old, new in zip(before, after, strict=True)
@@ -51,13 +51,13 @@ def test_the_changes_that_it_foresees_are_those_that_come(exchange, verifier):
     assert came == set(foreseen) != set()
 
 
-def test_marks_and_erasure_reach_the_figures(exchange, verifier):
-    store, (first, second, *_) = exchange.stage.store, exchange.speakers
+def test_marks_and_erasure_reach_the_figures(harness, verifier):
+    store, (first, second, *_) = harness.backend.store, harness.speakers
     tuner = Tuner(store, lambda: verifier)
     empty = settled(tuner).estimate(DEFAULT)
     assert (empty.false_accepts, empty.false_rejects, empty.digits, empty.enough_data) == (None, None, None, False)
-    accepted = [ring(exchange, speaker).result for speaker in exchange.speakers].count("verified")
-    refused = [ring(exchange, second, first, seed) for seed in range(4)]
+    accepted = [ring(harness, speaker).result for speaker in harness.speakers].count("verified")
+    refused = [ring(harness, second, first, seed) for seed in range(4)]
     assert {call.reason for call in refused} == {"voice-differs"}
     tuner.refresh()
     study = settled(tuner)
@@ -82,8 +82,8 @@ def test_marks_and_erasure_reach_the_figures(exchange, verifier):
     assert study.changes(STRICT) == tuner.known_concerns() == []
 
 
-def test_a_sample_of_unmarked_calls_stands_for_all_of_them(exchange, verifier, monkeypatch):
-    store = exchange.stage.store
+def test_a_sample_of_unmarked_calls_stands_for_all_of_them(harness, verifier, monkeypatch):
+    store = harness.backend.store
     monkeypatch.setitem(own_calls._MOST_CALLS, None, 6)
     for number in range(21):
         reason, score = ("voice-matched", 9) if 0 < number < 20 else ("voice-differs", -9)

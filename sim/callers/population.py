@@ -1,48 +1,28 @@
 """Speakers with accounts, and the calls that they place."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ivr.audio.prompts import PromptSet
 from ivr.jobs.enrolment import new_voice
 from ivr.results import CallRequest
-from ivr.settings import CallSettings
-from ivr.store import Consent, NewVoice, Rules, Store
+from ivr.store import Consent, NewVoice
+from sim.backend import Backend
 from sim.callers.caller import Caller, new_call_id
 from sim.callers.lines import Echo
 from sim.callers.speakers import Repertoire, Speaker
-from sim.stage import Stage
 from verifier.audio import Samples
 from verifier.audio.channel import LineKind
 from verifier.engine import Verifier
 from verifier.errors import InputError
 
 _FIRST_ACCOUNT = 1001
-NO_LOCKS = dict.fromkeys(("max_failures", "failures_per_hour"), 1_000_000_000)
 _ECHO_PATH = LineKind(reverberation=(0.05, 0.3), colouring=4, codecs=("ulaw", "gsm", "opus"))
-
-
-@contextmanager
-def scratch_stage(
-    verifier: Verifier,
-    settings: CallSettings,
-    lockouts: bool = True,
-    rules: Rules | None = None,
-    prompts: Path | None = None,
-) -> Iterator[Stage]:
-    with (
-        TemporaryDirectory(prefix="dopline-") as folder,
-        Store.scratch(Path(folder), rules if lockouts else Rules(**NO_LOCKS)) as store,
-    ):
-        yield Stage(verifier, store, settings, PromptSet.load(prompts))
 
 
 @lru_cache(maxsize=128)
@@ -51,7 +31,9 @@ def _voice_of(speaker: Speaker, verifier: Verifier) -> NewVoice:
 
 
 @dataclass(frozen=True)
-class Cast:
+class Population:
+    """The speakers of a simulation, each with an account, and the kind of line that they ring on."""
+
     speakers: Sequence[Speaker]
     line: LineKind
     noises: Sequence[Samples] = ()
@@ -61,11 +43,11 @@ class Cast:
     def account(self, speaker: Speaker) -> str:
         return str(_FIRST_ACCOUNT + self.speakers.index(speaker))
 
-    def enrol(self, stage: Stage) -> None:
+    def enrol(self, backend: Backend) -> None:
         """Straight from the recordings: an enrolment call would want more takes than many speakers have."""
         for speaker in self.speakers:
             try:
-                stage.store.voices.enrol(self.account(speaker), _voice_of(speaker, stage.verifier))
+                backend.store.voices.enrol(self.account(speaker), _voice_of(speaker, backend.verifier))
             except InputError as error:
                 raise InputError(f"speaker {speaker.name!r} cannot be enrolled: {error}") from error
 
