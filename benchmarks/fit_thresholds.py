@@ -32,11 +32,11 @@ from verifier.engine import Verifier
 from verifier.evaluation.trials import score_trials
 from verifier.model import SHIPPED_MODEL, read_thresholds, write_thresholds
 from verifier.systems.base import SYSTEMS
+from verifier.training.calibrate import compare_calls, marked_calls
 from verifier.training.corpus import digit_speech, read_corpus
 from verifier.training.pipeline import Recipe, train
 from verifier.training.recogniser import realign
-from verifier.training.rehearsal import Caller, Trials, rehearse, score_callers
-from verifier.training.watchlist import compare_calls, marked_calls
+from verifier.training.rehearsal import RehearsedCaller, Trials, rehearse, score_callers
 
 _LOOKS = range(OperatingPoint.min_digits, OperatingPoint.max_digits + 1)
 _RATES = (0.01, 0.001)
@@ -86,7 +86,7 @@ def compare_watchlists(
             print(f"  at {rate:.1%}: matches {own:.1%} of a speaker's calls, and {others:.3%} of others' of that sex")
 
 
-def _dev_callers(verifier: Verifier, corpus: Path, noises: Sequence[Samples], calls: int) -> dict[str, Caller]:
+def _dev_callers(verifier: Verifier, corpus: Path, noises: Sequence[Samples], calls: int) -> dict[str, RehearsedCaller]:
     recogniser = verifier.model.recogniser
     speech = digit_speech(realign(read_corpus([corpus / "dev" / "words.csv"], recogniser.vocabulary), recogniser))
     return rehearse(speech, recogniser, noises, np.random.default_rng(0), calls, _LOOKS[-1])

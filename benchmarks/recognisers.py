@@ -31,7 +31,7 @@ _SPELLINGS = _ENGLISH | {"o": "0", "won": "1", "to": "2", "too": "2", "tree": "3
 
 def built_in(recogniser: BuiltInRecogniser) -> Transcribe:
     def transcribe(samples: Samples) -> str:
-        digits, path = recogniser.vocabulary.digits, recogniser.loop.network.decode(recogniser.state_scores(samples))
+        digits, path = recogniser.vocabulary.digits, recogniser.loop.graph.decode(recogniser.state_scores(samples))
         return "".join(digits[word : word + 1] for word in (recogniser.loop.words[unit] for unit in path.units))
 
     return transcribe

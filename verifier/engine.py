@@ -48,12 +48,12 @@ class Verifier:
 
     def hear_each(self, samples: Samples, prompts: Sequence[str]) -> Iterator[Answer]:
         """As `hear` for each prompt. Answers with the same segmentation share one observation."""
-        hearing = self._front_end.listen(samples)
+        decoding = self._front_end.listen(samples)
         observations: dict[bytes, Arrays] = {}
         for prompt in prompts:
-            answer = hearing.answer(self._digits(prompt))
+            answer = decoding.answer(self._digits(prompt))
             if (key := answer.states.tobytes()) not in observations:
-                observations[key] = self.model.system.observe(samples, answer.states, hearing.power, answer.quality)
+                observations[key] = self.model.system.observe(samples, answer.states, decoding.power, answer.quality)
             yield replace(answer, observation=observations[key])
 
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:

@@ -15,7 +15,7 @@ TARGET_PRIOR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
+class ErrorCurve:
     """At every threshold from "pass all" to "pass none"."""
 
     thresholds: Floats
@@ -73,14 +73,14 @@ class ScoreSet:
     def has_both_kinds(self) -> bool:
         return bool(self.genuine.any() and not self.genuine.all())
 
-    def errors(self, weights: Floats | None = None) -> Errors:
+    def errors(self, weights: Floats | None = None) -> ErrorCurve:
         values, ranks = self._ranks
         weights = np.ones(len(ranks)) if weights is None else weights
         genuine, impostor = (
             np.append(0, np.bincount(ranks, weights * side, len(values)).cumsum())
             for side in (self.genuine, ~self.genuine)
         )
-        return Errors(np.append(values, np.inf), genuine / genuine[-1], 1 - impostor / impostor[-1])
+        return ErrorCurve(np.append(values, np.inf), genuine / genuine[-1], 1 - impostor / impostor[-1])
 
     def equal_error_rate(self, weights: Floats | None = None) -> float:
         return self.errors(weights).equal_error_rate

@@ -9,18 +9,18 @@ from sim.benchmarks.accuracy import LINES
 from verifier.audio import Samples
 from verifier.metrics import ScoreSet, speaker_specific_eer
 from verifier.progress import progress
-from verifier.systems.hasas.settings import SHIPPED, STREAMS, Settings
+from verifier.systems.hasas.settings import SHIPPED, STREAMS, HasasSettings
 from verifier.systems.hasas.streams import word_features
 from verifier.systems.hasas.system import Hasas
 from verifier.training.corpus import Utterance
-from verifier.training.hasas import Trainer
-from verifier.training.rehearsal import Caller
+from verifier.training.hasas import HasasTrainer
+from verifier.training.rehearsal import RehearsedCaller
 from verifier.types import Arrays
 
 
 @dataclass(frozen=True)
 class Variant:
-    settings: Settings
+    settings: HasasSettings
     one_threshold: float | None = None
     own_thresholds: float | None = None
     table: str = ""
@@ -36,33 +36,35 @@ IMPOSTOR_PATH, THIRD_PATH = "DOP, impostor model's segmentation", "DOP, independ
 JACKKNIFE = "DOP, jack-knifed thresholds"
 _CEPSTRA = {"cepstra": 1.0}
 VARIANTS = {
-    "client alone, cepstra": Variant(Settings(_CEPSTRA, "client"), 3.69, 1.93, "4.4"),
-    "client alone, Δcepstra": Variant(Settings({"Δcepstra": 1}, "client"), 9.75, 4.40, "4.4"),
-    CLIENT: Variant(Settings(_pair("cepstra", "Δcepstra", 0.7), "client"), 3.08, 1.36, "4.5"),
-    "durations alone": Variant(Settings(_CEPSTRA, "client", duration_weight=1), 14.57, 8.44, "4.6"),
-    "client alone, cepstra + durations": Variant(Settings(_CEPSTRA, "client", duration_weight=0.1), 3.57, 1.95, "4.7"),
-    CIM: Variant(Settings(score="cim"), 1.19, 0.34, "5.12"),
-    "DOP cepstra": Variant(Settings(_CEPSTRA), 2.12, 0.79, "5.1"),
-    "DOP Δcepstra": Variant(Settings({"Δcepstra": 1}), 1.88, 0.50, "5.1"),
-    "DOP MFCC": Variant(Settings({"mfcc": 1}), 2.81, 1.22, "5.1"),
-    "DOP ΔMFCC": Variant(Settings({"Δmfcc": 1}), 4.57, 0.98, "5.1"),
-    DOP: Variant(Settings(), 1.10, 0.21, "5.4"),
-    "DOP cepstra + MFCC": Variant(Settings(_pair("cepstra", "mfcc", 0.7)), 1.48, 0.49, "5.4"),
-    "DOP cepstra + ΔMFCC": Variant(Settings(_pair("cepstra", "Δmfcc", 0.2)), 1.23, 0.17, "5.4"),
-    "DOP Δcepstra + MFCC": Variant(Settings(_pair("Δcepstra", "mfcc", 0.8)), 1.12, 0.25, "5.4"),
-    "DOP Δcepstra + ΔMFCC": Variant(Settings(_pair("Δcepstra", "Δmfcc", 0.8)), 1.64, 0.26, "5.4"),
-    "DOP MFCC + ΔMFCC": Variant(Settings(_pair("mfcc", "Δmfcc", 0.2)), 1.60, 0.38, "5.4"),
-    "DOP, all four streams": Variant(Settings(dict.fromkeys(STREAMS, 0.25)), 0.96, 0.26, "5.5"),
-    IMPOSTOR_PATH: Variant(Settings(segmentation="impostor"), 1.55, 0.52, "5.8"),
-    THIRD_PATH: Variant(Settings(segmentation="independent")),
-    "DOP, frames weighted by their fit": Variant(Settings(frames="weighted")),
-    "DOP, robust function of 5.9": Variant(Settings(frames="robust")),
-    "DOP, common digit weights": Variant(Settings(digit_weights="common")),
-    "DOP, jack-knifed digit weights": Variant(Settings(digit_weights="speaker")),
-    "DOP, cohort reference": Variant(Settings(reference="cohort")),
-    "DOP, random reference": Variant(Settings(reference="random")),
-    JACKKNIFE: Variant(Settings(own_threshold=1)),
-    "DOP, nothing done about the line": Variant(Settings(), compensated=False),
+    "client alone, cepstra": Variant(HasasSettings(_CEPSTRA, "client"), 3.69, 1.93, "4.4"),
+    "client alone, Δcepstra": Variant(HasasSettings({"Δcepstra": 1}, "client"), 9.75, 4.40, "4.4"),
+    CLIENT: Variant(HasasSettings(_pair("cepstra", "Δcepstra", 0.7), "client"), 3.08, 1.36, "4.5"),
+    "durations alone": Variant(HasasSettings(_CEPSTRA, "client", duration_weight=1), 14.57, 8.44, "4.6"),
+    "client alone, cepstra + durations": Variant(
+        HasasSettings(_CEPSTRA, "client", duration_weight=0.1), 3.57, 1.95, "4.7"
+    ),
+    CIM: Variant(HasasSettings(score="cim"), 1.19, 0.34, "5.12"),
+    "DOP cepstra": Variant(HasasSettings(_CEPSTRA), 2.12, 0.79, "5.1"),
+    "DOP Δcepstra": Variant(HasasSettings({"Δcepstra": 1}), 1.88, 0.50, "5.1"),
+    "DOP MFCC": Variant(HasasSettings({"mfcc": 1}), 2.81, 1.22, "5.1"),
+    "DOP ΔMFCC": Variant(HasasSettings({"Δmfcc": 1}), 4.57, 0.98, "5.1"),
+    DOP: Variant(HasasSettings(), 1.10, 0.21, "5.4"),
+    "DOP cepstra + MFCC": Variant(HasasSettings(_pair("cepstra", "mfcc", 0.7)), 1.48, 0.49, "5.4"),
+    "DOP cepstra + ΔMFCC": Variant(HasasSettings(_pair("cepstra", "Δmfcc", 0.2)), 1.23, 0.17, "5.4"),
+    "DOP Δcepstra + MFCC": Variant(HasasSettings(_pair("Δcepstra", "mfcc", 0.8)), 1.12, 0.25, "5.4"),
+    "DOP Δcepstra + ΔMFCC": Variant(HasasSettings(_pair("Δcepstra", "Δmfcc", 0.8)), 1.64, 0.26, "5.4"),
+    "DOP MFCC + ΔMFCC": Variant(HasasSettings(_pair("mfcc", "Δmfcc", 0.2)), 1.60, 0.38, "5.4"),
+    "DOP, all four streams": Variant(HasasSettings(dict.fromkeys(STREAMS, 0.25)), 0.96, 0.26, "5.5"),
+    IMPOSTOR_PATH: Variant(HasasSettings(segmentation="impostor"), 1.55, 0.52, "5.8"),
+    THIRD_PATH: Variant(HasasSettings(segmentation="independent")),
+    "DOP, frames weighted by their fit": Variant(HasasSettings(frames="weighted")),
+    "DOP, robust function of 5.9": Variant(HasasSettings(frames="robust")),
+    "DOP, common digit weights": Variant(HasasSettings(digit_weights="common")),
+    "DOP, jack-knifed digit weights": Variant(HasasSettings(digit_weights="speaker")),
+    "DOP, cohort reference": Variant(HasasSettings(reference="cohort")),
+    "DOP, random reference": Variant(HasasSettings(reference="random")),
+    JACKKNIFE: Variant(HasasSettings(own_threshold=1)),
+    "DOP, nothing done about the line": Variant(HasasSettings(), compensated=False),
     "as shipped": Variant(SHIPPED),
 }
 # Each claim, the variant that should win, and the one that it should beat.
@@ -82,8 +84,10 @@ DIGITS_IN_A_CALL = len(BY_DIGITS)
 ByLine = dict[str, ScoreSet]
 
 
-def measure(known: Sequence[Utterance], callers: Mapping[str, Caller], noises: Sequence[Samples], seed: int) -> Any:
-    trained = {choice: Trainer(known, noises, seed, choice).fit(frozenset()).arrays for choice in (True, False)}
+def measure(
+    known: Sequence[Utterance], callers: Mapping[str, RehearsedCaller], noises: Sequence[Samples], seed: int
+) -> Any:
+    trained = {choice: HasasTrainer(known, noises, seed, choice).fit(frozenset()).arrays for choice in (True, False)}
     calls = [
         (name, call.other_line, [word_features(*call.speech.word_take(i)) for i in range(DIGITS_IN_A_CALL)])
         for name, caller in callers.items()

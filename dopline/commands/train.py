@@ -46,7 +46,8 @@ def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
     from verifier.calibration import LOOKS
     from verifier.training.calibrate import closer_impostors, same_voices
     from verifier.training.corpus import held_out
-    from verifier.training.evaluation import check_words, look_at
+    from verifier.training.recogniser import check_words
+    from verifier.training.rehearsal import look_at
 
     trials = [each for each in trained.trials if each.account == each.speaker] + closer_impostors(trained.trials)
     yield "Equal error rate for 6 digits, on speakers left out in turn, against the closer half of the impostors:"

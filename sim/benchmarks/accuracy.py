@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from sim.benchmarks.peer import Scorer
+from sim.benchmarks.peer import ScoringCommand
 from verifier.audio import Samples
 from verifier.decision import Decision, OperatingPoint
 from verifier.engine import Verifier
 from verifier.metrics import Floats, ScoreSet
-from verifier.systems.base import Trainer
+from verifier.progress import progress
 from verifier.training.corpus import Utterance, digit_speech, held_out, source_of, word_count
-from verifier.training.evaluation import calibrated, check_words, look_at
-from verifier.training.rehearsal import Caller, Trials, cross_validate, rehearse, score_callers, split_speakers
+from verifier.training.recogniser import check_words
+from verifier.training.rehearsal import (
+    RehearsedCaller,
+    Trainer,
+    Trials,
+    look_at,
+    rehearse,
+    score_callers,
+    split_speakers,
+)
 
 LOOKS = range(1, 13)
 ATTEMPT = 6  # digits
@@ -48,14 +56,18 @@ def measure(
     noises: Sequence[Samples],
     calls: int,
     seed: int,
-    peer: Scorer | None,
+    peer: ScoringCommand | None,
 ) -> Measured:
     """`known` speakers are left out of training in turn. `new` ones meet the verifier as it is."""
-    rng, model = np.random.default_rng(seed), verifier.model
+    rng = np.random.default_rng(seed)
+    model = verifier.model
 
-    def stage(utterances: Sequence[Utterance]) -> dict[str, Caller]:
+    def stage(utterances: Sequence[Utterance]) -> dict[str, RehearsedCaller]:
         speech = {name: own for name, own in digit_speech(utterances).items() if word_count(own) >= _FEWEST_WORDS}
         return rehearse(speech, model.recogniser, noises, rng, calls, LOOKS[-1])
+
+    def unheard(names: Iterable[str], without: frozenset[str]) -> Iterator[Trials]:
+        return score_callers(trainer.fit(without), {name: callers[name] for name in sorted(names)}, LOOKS)
 
     callers, strangers = stage(known), stage(new)
     ours = {NEW: list(score_callers(model.system, strangers, LOOKS))} if strangers else {}
@@ -64,12 +76,14 @@ def measure(
         if len(names) < 4:
             continue
         groups = split_speakers(names, 2 if len(names) < _SMALL_SOURCE else _FOLDS, rng)
-        ours[source or "training callers"] = list(cross_validate(trainer, callers, groups, LOOKS))
+        ours[source or "training callers"] = [
+            each for group in progress(groups, "folds") for each in unheard(group, group)
+        ]
         everyone = frozenset(each.speaker for each in known if each.source == source)
         if len(names) < _SMALL_SOURCE and 2 * len(names) < len(callers):
-            unheard = score_callers(trainer.fit(everyone), {name: callers[name] for name in names}, LOOKS)
-            ours[f"{source}, whole source unheard"] = list(unheard)
-    ours = {group: calibrated(_of_one_sex(trials), model.calibration, LOOKS) for group, trials in ours.items()}
+            ours[f"{source}, whole source unheard"] = list(unheard(names, everyone))
+    for group, trials in ours.items():
+        ours[group] = [replace(t, scores=model.calibration.ratio(t.scores, LOOKS)) for t in _of_one_sex(trials)]
     if peer is None:
         return Measured(ours, {})
     theirs = iter(peer.rescore(callers | strangers, [each for own in ours.values() for each in own], ATTEMPT))

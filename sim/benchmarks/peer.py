@@ -18,7 +18,7 @@ from verifier.audio.files import write_audio
 from verifier.errors import InputError
 from verifier.formats.tables import read_table, write_table
 from verifier.training.corpus import Utterance, join
-from verifier.training.rehearsal import Caller, Trials
+from verifier.training.rehearsal import RehearsedCaller, Trials
 
 _PLACES = ("{enrol}", "{trials}", "{scores}")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -31,7 +31,7 @@ class Cost:
     megabytes: float
 
 
-class Scorer:
+class ScoringCommand:
     def __init__(self, command: str) -> None:
         if missing := [place for place in _PLACES if place not in command]:
             raise InputError(f"the peer's command must name its files, but has no {', '.join(missing)}")
@@ -56,7 +56,7 @@ class Scorer:
                 raise InputError(f"{shlex.join(words)} failed:\n{output.read()[-2000:]}")
         return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak)
 
-    def rescore(self, callers: Mapping[str, Caller], trials: Sequence[Trials], digits: int) -> list[Trials]:
+    def rescore(self, callers: Mapping[str, RehearsedCaller], trials: Sequence[Trials], digits: int) -> list[Trials]:
         """The same trials, on the first `digits` of each call, each with a single look."""
         with TemporaryDirectory(prefix="dopline-") as scratch:
             folder = Path(scratch)

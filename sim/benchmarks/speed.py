@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sim.benchmarks.peer import Scorer
+from sim.benchmarks.peer import ScoringCommand
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
 from verifier.formats.tables import Row, read_table, write_table
@@ -21,14 +21,18 @@ _ENROLMENT_WORDS = 50
 _COLUMNS = ("account", "path", "digits")
 
 
-def measure_speed(enrol: Path, trials: Path, model: Path | None, system: str, peer: Scorer | None) -> dict[str, Any]:
+def measure_speed(
+    enrol: Path, trials: Path, model: Path | None, system: str, peer: ScoringCommand | None
+) -> dict[str, Any]:
     verifier, enrolments = Verifier.load(model, system), defaultdict(list)
     for row in read_table(enrol, _COLUMNS):
         enrolments[row.text("account")].append(row)
     rows = read_table(trials, _COLUMNS)
     attempts = list({row.recording(): row for row in rows if row.get("label") != "wrong-digits"}.values())
     options = shlex.join(["--system", system, *(["--model", str(model)] if model else [])])
-    ours = Scorer(f"{shlex.quote(sys.executable)} -m dopline score {{enrol}} {{trials}} -o {{scores}} {options}")
+    ours = ScoringCommand(
+        f"{shlex.quote(sys.executable)} -m dopline score {{enrol}} {{trials}} -o {{scores}} {options}"
+    )
     figures: dict[str, Any] = {
         "attempts": len(attempts),
         "model_mb": sum(path.stat().st_size for path in model_files(model or SHIPPED_MODEL, system)) / 1e6,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from verifier.asr.recogniser import Hearing, Recogniser
+from verifier.asr.recogniser import Decoding, Recogniser
 from verifier.audio import FRAME_STEP, Decibels, Samples, Seconds
 from verifier.audio.features import FRAMING, Frames, Indices
 from verifier.audio.quality import is_usable, measure_quality
@@ -49,7 +49,7 @@ class AnyWords:
 
     digit_check: Recogniser
 
-    def listen(self, samples: Samples) -> Hearing:
+    def listen(self, samples: Samples) -> Decoding:
         return _AnyHearing(self.digit_check, samples)
 
 
@@ -82,7 +82,7 @@ class _AnyHearing:
         return self._as_digits.power
 
     @cached_property
-    def _as_digits(self) -> Hearing:
+    def _as_digits(self) -> Decoding:
         return self.digit_check.listen(self.samples)
 
 

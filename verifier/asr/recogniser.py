@@ -32,7 +32,7 @@ _ENROLMENT_TOLERANCE_PER_DIGIT = 25.0
 _OTHER_PRIOR, _SILENCE_PRIOR = 2.0, 0.5
 
 
-class Hearing(Protocol):
+class Decoding(Protocol):
     """A recording that a recogniser has listened to, ready to be checked against any prompt."""
 
     @property
@@ -47,7 +47,7 @@ class Hearing(Protocol):
 
 
 class Recogniser(Protocol):
-    def listen(self, samples: Samples) -> Hearing:
+    def listen(self, samples: Samples) -> Decoding:
         """Do the work that does not depend on the prompt."""
 
 
@@ -76,11 +76,11 @@ class BuiltInRecogniser:
         scores[:, self.vocabulary.silence_state] -= _SILENCE_PRIOR
         return scores
 
-    def listen(self, samples: Samples) -> Hearing:
+    def listen(self, samples: Samples) -> Decoding:
         if len(samples) < _SHORTEST_WORD * FRAMING.hop or not is_usable(samples):
             return _Unusable(samples)
         scores = self._scores(power := FRAMING.power(samples))
-        return _Scored(self, samples, power, scores, self.loop.network.decode(scores))
+        return _Scored(self, samples, power, scores, self.loop.graph.decode(scores))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ class _Scored:
         if (self.free.states == self.recogniser.vocabulary.silence_state).all():
             return self._answer(Check.NO_SPEECH, (), self.free)
         grammar = self.recogniser.grammar(prompt)
-        forced = grammar.network.decode(self.scores)
+        forced = grammar.graph.decode(self.scores)
         prompted = self._words(grammar, forced)
         if self.free.score - forced.score <= self._tolerance(prompted, heard):
             return self._answer(Check.MATCH, prompted, forced)
@@ -121,7 +121,7 @@ class _Scored:
         return self._answer(Check.NO_DIGIT, (), forced if prompted else self.free)
 
     def align(self, digits: str) -> Indices:
-        forced = self.recogniser.grammar(digits).network.decode(self.scores)
+        forced = self.recogniser.grammar(digits).graph.decode(self.scores)
         if self.free.score - forced.score > _MOST_TOLERANCE + _ENROLMENT_TOLERANCE_PER_DIGIT * (len(digits) - 1):
             heard = " ".join(word.digit for word in self._words(self.recogniser.loop, self.free))
             raise InputError(f"it should hold {' '.join(digits)}, but {heard or 'no digit'} was heard")

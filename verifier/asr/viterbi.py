@@ -1,4 +1,4 @@
-"""Viterbi decoding through a network of left-to-right word models."""
+"""Viterbi decoding through a graph of left-to-right word models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Alignment:
     bounds: Indices  # (visits + 1,): the first frame of each visit, then the number of frames
 
 
-class Network:
+class Graph:
     """Units joined by arcs. A unit is a chain of states, each of which lasts one frame or more."""
 
     def __init__(

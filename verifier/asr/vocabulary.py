@@ -1,10 +1,10 @@
-"""The words a model knows, their HMM states, and the networks that spell out sequences of them."""
+"""The words a model knows, their HMM states, and the graphs that spell out sequences of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from verifier.asr.viterbi import START, Network
+from verifier.asr.viterbi import START, Graph
 from verifier.types import DIGITS
 
 STATES_PER_WORD = 8
@@ -14,7 +14,9 @@ WORD_COST = 12.0
 
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    network: Network
+    """The sequences of words that may be recognised."""
+
+    graph: Graph
     words: Sequence[int]  # the vocabulary's word in each unit
 
 
@@ -95,4 +97,4 @@ class Vocabulary:
     def _grammar(self, words: Sequence[int], links: Sequence[tuple[int, int]], finals: Sequence[int]) -> Grammar:
         silence = self.silence
         arcs = [(origin, unit, 0.0 if words[unit] == silence else -WORD_COST) for origin, unit in links]
-        return Grammar(Network([self.states(word) for word in words], arcs, finals), words)
+        return Grammar(Graph([self.states(word) for word in words], arcs, finals), words)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from verifier.asr.recogniser import BuiltInRecogniser, Hearing
+from verifier.asr.recogniser import BuiltInRecogniser, Decoding
 from verifier.asr.vocabulary import STATES_PER_WORD
 from verifier.audio import SAMPLE_RATE, Decibels, Samples, to_pcm
 from verifier.audio.features import FRAMING, Indices
@@ -48,9 +48,9 @@ class VoskRecogniser:
         self._word_list = json.dumps(known, ensure_ascii=False)
         self._digits = digits
         words = aligner.vocabulary
-        self._alone = {digit: words.sequence([words.words_for(digit)], [words.silence]).network for digit in DIGITS}
+        self._alone = {digit: words.sequence([words.words_for(digit)], [words.silence]).graph for digit in DIGITS}
 
-    def listen(self, samples: Samples) -> Hearing:
+    def listen(self, samples: Samples) -> Decoding:
         frames = len(samples) // FRAMING.hop
         if frames < STATES_PER_WORD or not is_usable(samples):
             return self._aligner.listen(samples)
@@ -85,7 +85,7 @@ class VoskRecogniser:
 @dataclass(frozen=True, eq=False)
 class _Heard:
     said: Answer
-    built_in: Callable[[Samples], Hearing]
+    built_in: Callable[[Samples], Decoding]
     power = None
 
     def answer(self, prompt: str) -> Answer:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from verifier.evaluation.report import ALL, MEASURES, Condition, Summary
-from verifier.metrics import Errors, Floats, finite_sides
+from verifier.metrics import ErrorCurve, Floats, finite_sides
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ _BINS = 50
 _MOST_CONDITIONS, _MOST_ROWS = 12, 40
 
 
-def det_plot(curves: Mapping[str, Errors], title: str = "") -> str:
+def det_plot(curves: Mapping[str, ErrorCurve], title: str = "") -> str:
     """False rejects against false accepts, on normal deviate scales."""
 
     def draw(axes: "Axes") -> None:
@@ -41,7 +41,7 @@ def det_plot(curves: Mapping[str, Errors], title: str = "") -> str:
     return _svg(draw, title, "false accepts (%)", "false rejects (%)")
 
 
-def roc_plot(curves: Mapping[str, Errors], title: str = "") -> str:
+def roc_plot(curves: Mapping[str, ErrorCurve], title: str = "") -> str:
     def draw(axes: "Axes") -> None:
         rates = {name: _thinned(errors) for name, errors in curves.items()}
         _draw_lines(axes, {name: (100 * accepts, 100 - 100 * rejects) for name, (accepts, rejects) in rates.items()})
@@ -75,7 +75,7 @@ def _deviates(rates: Floats) -> Floats:
     return np.asarray(special.ndtri(np.clip(rates, 1e-7, 1 - 1e-7)))
 
 
-def _thinned(errors: Errors) -> tuple[Floats, Floats]:
+def _thinned(errors: ErrorCurve) -> tuple[Floats, Floats]:
     """The false accepts and rejects, less the points too near the one before to be seen."""
     travelled = _deviates(errors.false_rejects) - _deviates(errors.false_accepts)
     steps = np.floor(travelled * _DET_POINTS / np.ptp(travelled))

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +12,13 @@ from verifier.audio.features import Frames, Indices
 from verifier.errors import InputError
 from verifier.types import Arrays
 
-if TYPE_CHECKING:
-    from verifier.training.corpus import Utterance
-
 DEFAULT_SYSTEM = "dop"
-# A system's name: its class, which is made from its arrays, and its `Trainer`.
+# Each system's class, which is made from its arrays. Only the one in use is imported.
 SYSTEMS = {
-    "dop": ("verifier.systems.dop.system:Dop", "verifier.training.dop:Trainer"),
-    "hasas": ("verifier.systems.hasas.system:Hasas", "verifier.training.hasas:Trainer"),
-    "gmm": ("verifier.systems.mixtures.system:Mixtures", "verifier.training.mixtures:GaussianTrainer"),
-    "smm": ("verifier.systems.mixtures.system:Mixtures", "verifier.training.mixtures:SegmentalTrainer"),
+    "dop": "verifier.systems.dop.system:Dop",
+    "hasas": "verifier.systems.hasas.system:Hasas",
+    "gmm": "verifier.systems.mixtures.system:MixtureSystem",
+    "smm": "verifier.systems.mixtures.system:MixtureSystem",
 }
 TEXT_INDEPENDENT = ("gmm", "smm")  # these score any frame whose state is not -1, whatever the state
 NO_EVIDENCE = -3.0  # a mean log likelihood ratio that is sure to fail, for an attempt with no frame to score
@@ -56,13 +53,6 @@ class System(Hashable, Protocol):
         """For each turn, a log likelihood ratio at each frame that it scored. For display only."""
 
 
-class Trainer(Protocol):
-    """Made from (utterances, noises, seed), when it does the work that all fits share."""
-
-    def fit(self, without: frozenset[str]) -> System:
-        """A system that has not heard the speakers in `without`."""
-
-
 def at_word_frames(scores: NDArray[np.floating], observation: Arrays) -> NDArray[np.float32]:
     """Scores at the observation's `times`, redrawn at its `word_frames`, for a system with frames of its own."""
     if not len(scores):
@@ -70,15 +60,7 @@ def at_word_frames(scores: NDArray[np.floating], observation: Arrays) -> NDArray
     return np.asarray(np.interp(observation["word_frames"], observation["times"], scores), np.float32)
 
 
-def _classes(name: str) -> tuple[str, str]:
+def system_loader(name: str) -> Callable[[Arrays], System]:
     if name not in SYSTEMS:
         raise InputError(f"there is no system {name!r}; choose from {', '.join(SYSTEMS)}")
-    return SYSTEMS[name]
-
-
-def system_loader(name: str) -> Callable[[Arrays], System]:
-    return cast(Callable[[Arrays], System], pkgutil.resolve_name(_classes(name)[0]))
-
-
-def system_trainer(name: str, utterances: Sequence["Utterance"], noises: Sequence[Samples], seed: int) -> Trainer:
-    return cast(Trainer, pkgutil.resolve_name(_classes(name)[1])(utterances, noises, seed))
+    return cast(Callable[[Arrays], System], pkgutil.resolve_name(SYSTEMS[name]))

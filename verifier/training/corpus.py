@@ -12,16 +12,19 @@ import soxr
 
 from verifier.asr.vocabulary import STATES_PER_WORD, Vocabulary
 from verifier.audio import FRAME_STEP, SAMPLE_RATE, Samples
-from verifier.audio.channel import Line
+from verifier.audio.channel import Line, LineKind
 from verifier.audio.features import FRAMING, Frames, Indices
 from verifier.errors import InputError
 from verifier.formats.tables import Row, read_table
+from verifier.progress import progress
 from verifier.types import DIGITS
 
 Alias = tuple[str, Sequence[str]]  # a digit, and the spellings of one further word for it
 
 # Enough to enrol from, with a few attempts left over.
 WORDS_TO_BE_A_CALLER = 48
+OTHER_LINE = LineKind((0.1, 0.5), (12, 30), 4, ("ulaw", "alaw", "gsm", "gsm", "opus"), (0, 0.03))
+_WORDS_EACH, _FURTHER_WORDS, _MOST_SPEAKERS = 60, 30, 100  # of the papers' systems' background speech
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,7 @@ class Utterance:
 
     def aligned(self, scores: Frames, vocabulary: Vocabulary) -> Self:
         grammar = vocabulary.sequence([[word] for word in self.words], [vocabulary.silence])
-        path = grammar.network.decode(scores)
+        path = grammar.graph.decode(scores)
         spoken = np.array(grammar.words)[path.units] != vocabulary.silence
         return replace(self, states=path.states, spans=np.stack([path.bounds[:-1], path.bounds[1:]], 1)[spoken])
 
@@ -149,3 +152,31 @@ def held_out(utterances: Sequence[Utterance]) -> frozenset[str]:
     scarce = callers(utterances)
     names = sorted({u.speaker for u in utterances}, key=lambda name: (name in scarce, zlib.crc32(name.encode()), name))
     return frozenset(names[: len(names) // 10])
+
+
+def background_speech(
+    utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int, lines: int
+) -> dict[str, list[Utterance]]:
+    """What the papers' systems learn other voices from: each caller's words, as recorded and down `lines` lines."""
+    rng, speech = np.random.default_rng(seed), callers(utterances)
+    names = sorted(map(str, rng.permutation(sorted(speech))[:_MOST_SPEAKERS]))
+    return _with_copies([join(single_words(speech[name])[:_WORDS_EACH]) for name in names], lines, noises, rng)
+
+
+def further_speech(utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int) -> dict[str, list[Utterance]]:
+    """Any words, from those of the other speakers who say most: as recorded, and down one line."""
+    speech, known = defaultdict(list), callers(utterances)
+    for utterance in utterances:
+        if utterance.speaker not in known:
+            speech[utterance.speaker].append(utterance)
+    chosen = sorted(speech.values(), key=word_count, reverse=True)[:_MOST_SPEAKERS]
+    return _with_copies([join(own).part(0, _FURTHER_WORDS) for own in chosen], 1, noises, np.random.default_rng(seed))
+
+
+def _with_copies(
+    speech: Sequence[Utterance], lines: int, noises: Sequence[Samples], rng: np.random.Generator
+) -> dict[str, list[Utterance]]:
+    return {
+        said.speaker: [said, *(said.carried(OTHER_LINE.draw(rng, noises), rng) for _ in range(lines))]
+        for said in progress(speech, "lines")
+    }

@@ -43,7 +43,7 @@ class _Run:
     copies: list[Frames]
 
 
-class Trainer:
+class DopTrainer:
     def __init__(self, utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int) -> None:
         rng = np.random.default_rng(seed)
         speakers = sorted(digit_speech(utterances).values(), key=word_count, reverse=True)[:_MOST_SPEAKERS]

@@ -10,10 +10,10 @@ import numpy as np
 from verifier.audio import Samples
 from verifier.audio.channel import without_pauses
 from verifier.progress import progress
-from verifier.systems.base import System, Trainer
+from verifier.systems.base import System
 from verifier.systems.embedding import WORDS_PER_BLOCK, Extractor, Vector, WithEmbedding
 from verifier.training.calibrate import closer_impostors, fit_logistic
-from verifier.training.rehearsal import Caller, score_callers, split_speakers
+from verifier.training.rehearsal import RehearsedCaller, Trainer, score_callers, split_speakers
 from verifier.types import Arrays
 
 _SHRINKAGE = 0.5  # of the variation within speakers, towards the same in every direction
@@ -21,7 +21,7 @@ _FOLDS = 2
 
 
 class FusionTrainer:
-    def __init__(self, trainer: Trainer, onnx: bytes, callers: Mapping[str, Caller], seed: int) -> None:
+    def __init__(self, trainer: Trainer, onnx: bytes, callers: Mapping[str, RehearsedCaller], seed: int) -> None:
         self._trainer = trainer
         self._onnx = np.frombuffer(onnx, np.uint8)
         self._extract = Extractor(onnx)
@@ -56,7 +56,7 @@ class FusionTrainer:
             "embedding_weight": np.array(weight),
         }
 
-    def _fit_weight(self, callers: Mapping[str, Caller], groups: Sequence[frozenset[str]]) -> float:
+    def _fit_weight(self, callers: Mapping[str, RehearsedCaller], groups: Sequence[frozenset[str]]) -> float:
         trials = []
         for group in groups:
             system, unheard = self._trainer.fit(group), {name: callers[name] for name in sorted(group)}

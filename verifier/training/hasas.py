@@ -8,14 +8,12 @@ from scipy.cluster import vq
 
 from verifier.audio import Samples
 from verifier.audio.features import Frames
-from verifier.systems.hasas.jackknife import Words, digit_error_rates
-from verifier.systems.hasas.scoring import Scorer
-from verifier.systems.hasas.settings import STREAMS, Settings
+from verifier.systems.hasas.scoring import ScoredWords, Scorer, digit_error_rates
+from verifier.systems.hasas.settings import STREAMS, HasasSettings
 from verifier.systems.hasas.streams import CODEWORDS, Codebooks, Speech, without_line, word_features
 from verifier.systems.hasas.system import Hasas, train_client
 from verifier.systems.hasas.words import WordModels
-from verifier.training.background import background_speech
-from verifier.training.corpus import Utterance
+from verifier.training.corpus import Utterance, background_speech
 from verifier.types import DIGITS, Arrays
 
 _CODEBOOK_FRAMES, _KMEANS_ROUNDS = 30_000, 20
@@ -29,7 +27,7 @@ _LINES, _MEAN_REMOVED = 1, 0.5
 _ALL_STREAMS = list(range(len(STREAMS)))
 
 
-class Trainer:
+class HasasTrainer:
     def __init__(
         self, utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int, compensated: bool = True
     ) -> None:
@@ -55,7 +53,7 @@ class Trainer:
         flat = WordModels.flat(_fit_silence(everyone.likelihoods[is_margin]))
         first = flat.trained(Speech.join(speakers[::_SEEDING_EVERY]), _SEEDING_ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
         pooled = first.trained(everyone, _POOLED_ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
-        scorer = Scorer(Settings(dict.fromkeys(STREAMS, 0) | dict(Settings().streams)), pooled, first)
+        scorer = Scorer(HasasSettings(dict.fromkeys(STREAMS, 0) | dict(HasasSettings().streams)), pooled, first)
         altered = [codebooks.hear([call], _ALL_STREAMS) for n in names[:_MOST_REFERENCES] for call in self._altered[n]]
         return Hasas(
             {
@@ -102,8 +100,8 @@ def _other_speakers(heard: Sequence[Sequence[Speech]], altered: Sequence[Speech]
         is_test = copies[0].takes == 0
         models.append(train_client(scorer.impostor, copies[0].words(~is_test)))
         tests.append([copy.words(is_test) for copy in copies])
-    genuine: list[Words] = []
-    others: list[Words] = []
+    genuine: list[ScoredWords] = []
+    others: list[ScoredWords] = []
     for index, model in enumerate(models):
         for offset in range(min(len(models), 1 + _IMPOSTORS_EACH)):
             words = Speech.join(tests[index - offset])

@@ -16,8 +16,7 @@ from verifier.local_cohort import FEWEST_VOICES, LocalCohort, WithLocalCohort, u
 from verifier.progress import progress
 from verifier.training.calibrate import closer_impostors
 from verifier.training.corpus import Utterance
-from verifier.training.evaluation import look_at
-from verifier.training.rehearsal import Trials, rehearse
+from verifier.training.rehearsal import Trials, look_at, rehearse
 from verifier.types import Take
 
 FEWEST_WORDS = 30

@@ -7,9 +7,8 @@ import numpy as np
 from verifier.audio import Samples
 from verifier.audio.features import Frames
 from verifier.systems.mixtures.model import Mixture
-from verifier.systems.mixtures.system import CEPSTRA, SIZES, Mixtures, cut, one_call, speech_frames
-from verifier.training.background import background_speech, further_speech
-from verifier.training.corpus import Utterance
+from verifier.systems.mixtures.system import CEPSTRA, SIZES, MixtureSystem, cut, one_call, speech_frames
+from verifier.training.corpus import Utterance, background_speech, further_speech
 
 _LINES = 2
 _ROUNDS, _SEGMENTS_PER_COMPONENT = 4, 200
@@ -24,10 +23,10 @@ class GaussianTrainer:
         self._calls = {name: [speech_frames(*copy.take) for copy in copies] for name, copies in speech.items()}
         self._seed = seed
 
-    def fit(self, without: frozenset[str]) -> Mixtures:
+    def fit(self, without: frozenset[str]) -> MixtureSystem:
         return self.fit_shape(without, self.length, SIZES)
 
-    def fit_shape(self, without: frozenset[str], length: int, sizes: Collection[int]) -> Mixtures:
+    def fit_shape(self, without: frozenset[str], length: int, sizes: Collection[int]) -> MixtureSystem:
         """`sizes` are powers of two."""
         rng = np.random.default_rng(self._seed)
         calls = [call for name, own in self._calls.items() if name not in without for call in own]
@@ -42,7 +41,7 @@ class GaussianTrainer:
                     "variances": world.variances,
                 }
                 arrays |= {f"{name}_{size}": array for name, array in stored.items()}
-        return Mixtures(arrays)
+        return MixtureSystem(arrays)
 
 
 class SegmentalTrainer(GaussianTrainer):

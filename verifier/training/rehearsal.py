@@ -2,26 +2,33 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verifier.asr.recogniser import BuiltInRecogniser
 from verifier.audio import Samples
-from verifier.audio.channel import LineKind
 from verifier.decision import MOST_DIGITS
+from verifier.metrics import ScoreSet
 from verifier.progress import progress
-from verifier.systems.base import System, Trainer
-from verifier.training.corpus import Utterance, join, single_words, source_of
+from verifier.systems.base import System
+from verifier.training.corpus import OTHER_LINE, Utterance, join, single_words, source_of
 from verifier.types import Arrays
 
-OTHER_LINE = LineKind((0.1, 0.5), (12, 30), 4, ("ulaw", "alaw", "gsm", "gsm", "opus"), (0, 0.03))
 _ENROLMENT_WORDS = 45
 _SAME_LINE_EVERY = 4
 
 
+class Trainer(Protocol):
+    """Made from (utterances, noises, seed), when it does the work that all fits share."""
+
+    def fit(self, without: frozenset[str]) -> System:
+        """A system that has not heard the speakers in `without`."""
+
+
 @dataclass(frozen=True, eq=False)
-class Call:
+class RehearsedCall:
     speech: Utterance
     other_line: bool
 
@@ -31,9 +38,9 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
-class Caller:
+class RehearsedCaller:
     enrolment: Utterance
-    calls: list[Call]
+    calls: list[RehearsedCall]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +60,14 @@ def rehearse(
     rng: np.random.Generator,
     calls: int,
     digits: int = MOST_DIGITS,
-) -> dict[str, Caller]:
+) -> dict[str, RehearsedCaller]:
     """Each speaker's first words enrol them. Their calls are random draws from the rest, most on a new line."""
     callers = {}
     for name in progress(sorted(speech), "calls"):
         words = single_words(speech[name])
         split = min(_ENROLMENT_WORDS, len(words) - digits)
         made = draw_calls(words[split:], recogniser, noises, rng, calls, digits)
-        callers[name] = Caller(join(words[:split]), list(made))
+        callers[name] = RehearsedCaller(join(words[:split]), list(made))
     return callers
 
 
@@ -71,13 +78,13 @@ def draw_calls(
     rng: np.random.Generator,
     calls: int,
     digits: int,
-) -> Iterator[Call]:
+) -> Iterator[RehearsedCall]:
     for number in range(calls):
         said = join([words[i] for i in rng.permutation(len(words))[:digits]])
         other_line = number % _SAME_LINE_EVERY != 0
         if other_line:
             said = said.carried(OTHER_LINE.draw(rng, noises), rng)
-        yield Call(said.aligned(recogniser.state_scores(said.samples), recogniser.vocabulary), other_line)
+        yield RehearsedCall(said.aligned(recogniser.state_scores(said.samples), recogniser.vocabulary), other_line)
 
 
 def split_speakers(names: Sequence[str], folds: int, rng: np.random.Generator) -> list[frozenset[str]]:
@@ -86,14 +93,7 @@ def split_speakers(names: Sequence[str], folds: int, rng: np.random.Generator) -
     return [frozenset(order[fold::folds]) for fold in range(folds)]
 
 
-def cross_validate(
-    trainer: Trainer, callers: Mapping[str, Caller], groups: Sequence[frozenset[str]], looks: Sequence[int]
-) -> Iterator[Trials]:
-    for group in progress(groups, "folds"):
-        yield from score_callers(trainer.fit(group), {name: callers[name] for name in sorted(group)}, looks)
-
-
-def score_callers(system: System, callers: Mapping[str, Caller], looks: Sequence[int]) -> Iterator[Trials]:
+def score_callers(system: System, callers: Mapping[str, RehearsedCaller], looks: Sequence[int]) -> Iterator[Trials]:
     """Every call against the voiceprints from its own source, after each number of digits in `looks`."""
     voiceprints = {name: system.enrol([caller.enrolment.take]) for name, caller in callers.items()}
     for speaker, caller in callers.items():
@@ -106,3 +106,12 @@ def score_callers(system: System, callers: Mapping[str, Caller], looks: Sequence
         scores = system.scores([voiceprints[account] for account in accounts], attempts).astype(float)
         for account, own in zip(accounts, scores, strict=True):
             yield Trials(account, speaker, other_line, own.reshape(-1, len(looks)))
+
+
+def look_at(trials: Sequence[Trials], look: int, other_line: bool | None = None) -> ScoreSet:
+    """The scores in column `look`, of the calls on one kind of line or on both."""
+    scores = [
+        each.scores[slice(None) if other_line is None else each.other_line == other_line, look] for each in trials
+    ]
+    accounts, speakers = np.repeat([(each.account, each.speaker) for each in trials], list(map(len, scores)), axis=0).T
+    return ScoreSet(np.concatenate(scores), accounts == speakers, accounts, speakers)

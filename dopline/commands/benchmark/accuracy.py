@@ -25,14 +25,14 @@ def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
     from sim.benchmarks import accuracy
-    from sim.benchmarks.peer import Scorer
+    from sim.benchmarks.peer import ScoringCommand
     from verifier.audio.files import read_noises
     from verifier.engine import Verifier
-    from verifier.systems.base import system_trainer
     from verifier.training.corpus import read_corpus
+    from verifier.training.pipeline import TRAINERS
     from verifier.training.recogniser import realign
 
-    peer = Scorer(args.peer) if args.peer else None
+    peer = ScoringCommand(args.peer) if args.peer else None
     verifier, noises = Verifier.load(args.model, args.system), read_noises(args.noise) if args.noise else ()
     recogniser = verifier.model.recogniser
     with threadpool_limits(1):
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             realign(read_corpus(tables, recogniser.vocabulary, args.alias), recogniser)
             for tables in (args.tables, [args.new] if args.new else [])
         )
-        trainer = system_trainer(args.system, known, noises, args.seed)
+        trainer = TRAINERS[args.system](known, noises, args.seed)
         measured = accuracy.measure(verifier, trainer, known, new, noises, args.calls, args.seed, peer)
         summary = {
             "voices": accuracy.summarise(measured, verifier),
@@ -76,7 +76,7 @@ def _describe(summary: dict[str, Any]) -> Iterator[str]:
 def _plot(folder: Path, measured: "Measured", voices: dict[str, Any]) -> None:
     from sim.benchmarks.accuracy import ATTEMPT, LOOKS
     from verifier.evaluation.page import det_plot, line_plot
-    from verifier.training.evaluation import look_at
+    from verifier.training.rehearsal import look_at
 
     largest = sorted(measured.ours, key=lambda group: -voices[group]["speakers"])[:2]
     curves = {

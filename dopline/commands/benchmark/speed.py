@@ -17,12 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from sim.benchmarks.peer import Scorer
+    from sim.benchmarks.peer import ScoringCommand
     from sim.benchmarks.speed import measure_speed
 
     with threadpool_limits(1):
         figures = measure_speed(
-            args.enrol, args.trials, args.model, args.system, Scorer(args.peer) if args.peer else None
+            args.enrol, args.trials, args.model, args.system, ScoringCommand(args.peer) if args.peer else None
         )
     print(json.dumps(figures) if args.json else "\n".join(_describe(figures)))
     return 0

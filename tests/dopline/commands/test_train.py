@@ -78,7 +78,7 @@ def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path, 
     if not (network := os.environ.get("DOPLINE_EMBEDDING")):
         pytest.skip("needs a speaker-embedding network: set DOPLINE_EMBEDDING to its ONNX file")
     model = tmp_path / "model"
-    monkeypatch.setattr("verifier.training.watchlist.FEWEST_CALLERS", 6)
+    monkeypatch.setattr("verifier.training.pipeline._CALLERS_TO_FIT_WATCHLIST", 6)
     assert main(["train", callers(6), "-o", str(model), "--recogniser", "shipped", "--embedding", network]) == 0
     assert "right digit" in capsys.readouterr().out  # or a recogniser of another language would go unnoticed
     assert dopline.Verifier.load(model).model.system.arrays["embedding_weight"] > 0

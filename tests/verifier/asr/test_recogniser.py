@@ -3,8 +3,7 @@ import pytest
 
 from verifier.errors import InputError
 from verifier.training.corpus import held_out, read_corpus
-from verifier.training.evaluation import check_words
-from verifier.training.recogniser import realign
+from verifier.training.recogniser import check_words, realign
 from verifier.types import DIGITS, Check
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verifier.asr.viterbi import START, Network
+from verifier.asr.viterbi import START, Graph
 from verifier.asr.vocabulary import Vocabulary
 
 UNITS = [[0, 1], [2], [1, 3]]
@@ -33,14 +33,14 @@ def every_path(frames):
 def test_viterbi_agrees_with_brute_force(frames, seed):
     scores = np.random.default_rng(seed).normal(0, 2, (frames, 4)).astype(np.float32)
     best, columns = max((weight + scores[range(frames), path].sum(), path) for weight, path in every_path(frames))
-    found = Network(UNITS, ARCS, FINALS).decode(scores)
+    found = Graph(UNITS, ARCS, FINALS).decode(scores)
     assert found.score == pytest.approx(best, abs=1e-4)
     assert found.states.tolist() == columns
 
 
 def test_too_few_frames_for_the_words_gives_no_path():
     vocabulary = Vocabulary()
-    path = vocabulary.sequence([[1], [2]], [vocabulary.silence]).network.decode(np.zeros((15, vocabulary.state_count)))
+    path = vocabulary.sequence([[1], [2]], [vocabulary.silence]).graph.decode(np.zeros((15, vocabulary.state_count)))
     assert path.score == -np.inf and not len(path.units)
 
 
@@ -51,6 +51,6 @@ def test_the_free_reading_recovers_clear_words_and_their_times(words):
     scores = np.full((len(states), vocabulary.state_count), -10.0)
     scores[range(len(states)), states] = 0
     loop = vocabulary.loop()
-    path = loop.network.decode(scores)
+    path = loop.graph.decode(scores)
     assert [loop.words[unit] for unit in path.units] == words
     assert path.bounds.tolist() == list(range(0, len(states) + 1, 16))

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from sim.callers.speakers import SYNTHETIC_WORDS
+from verifier.training.calibrate import compare_calls, fit_watchlist, marked_calls
 from verifier.training.corpus import digit_speech, read_corpus
 from verifier.training.recogniser import realign
 from verifier.training.rehearsal import Trials, rehearse
-from verifier.training.watchlist import compare_calls, fit_watchlist, marked_calls
 
 
 def test_the_fit_finds_the_true_ratio_and_thresholds_against_speakers_of_one_sex():

@@ -1,20 +1,22 @@
-"""The verification scores of chapters 4 and 5."""
+"""The verification scores of chapters 4 and 5, and a caller's own threshold and digit weights (4.2, 4.4)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from verifier.audio.features import Frames
-from verifier.metrics import Floats
-from verifier.systems.hasas.settings import Settings
+from verifier.audio.features import Frames, Indices
+from verifier.metrics import Floats, ScoreSet
+from verifier.systems.hasas.settings import HasasSettings
 from verifier.systems.hasas.streams import Speech
 from verifier.systems.hasas.words import SILENCE, Segmentation, WordModels
+from verifier.types import DIGITS
 
 _FLOOR, _POOR = -4, -3  # log probabilities (5.9)
 REFERENCES = 5
 _TINY = 1e-9
+_MOST_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    settings: Settings
+    settings: HasasSettings
     impostor: WordModels
     independent: WordModels
 
@@ -108,3 +110,43 @@ def _alone(sign: float, speech: Speech, path: Segmentation, models: WordModels) 
 
 def _in_words(path: Segmentation, like: Frames) -> Frames:
     return np.asarray((path.rows != SILENCE)[:, None] * np.ones_like(like))
+
+
+ScoredWords = tuple[Comparison, Indices]  # with each word's digit
+
+
+def jackknife(
+    speech: Speech,
+    impostors: Speech,
+    train: Callable[[Speech], WordModels],
+    compare: Callable[[Speech, WordModels], Comparison],
+) -> tuple[list[ScoredWords], list[ScoredWords]]:
+    """Leaves out one take of every digit at a time. Gives those takes' scores, and the impostors'."""
+    folds = speech.takes % _MOST_FOLDS
+    genuine, others = [], []
+    for fold in np.unique(folds):
+        models, left_out = train(speech.words(folds != fold)), speech.words(folds == fold)
+        genuine.append((compare(left_out, models), left_out.digits))
+        others.append((compare(impostors, models), impostors.digits))
+    return genuine, others
+
+
+def own_threshold(
+    genuine: Sequence[ScoredWords], others: Sequence[ScoredWords], impostor_numbers: Indices, weights: Floats
+) -> float:
+    """Midway between the caller's mean score and that of the closer half of the impostors."""
+    sizes = [len(digits) for _, digits in genuine]
+    own = np.average([each.scores(weights[digits][None])[0] for each, digits in genuine], weights=sizes)
+    is_theirs = np.unique(impostor_numbers)[:, None] == impostor_numbers
+    rivals = np.mean([each.scores(is_theirs * weights[digits]) for each, digits in others], axis=0)
+    return float(own + np.sort(rivals)[len(rivals) // 2 :].mean()) / 2
+
+
+def digit_error_rates(genuine: Sequence[ScoredWords], others: Sequence[ScoredWords]) -> Floats:
+    """The equal error rate of each digit alone. One that a side never says counts as chance."""
+    scores = np.concatenate([each.scores(np.eye(len(digits))) for each, digits in (*genuine, *others)])
+    digits = np.concatenate([digits for _, digits in (*genuine, *others)])
+    unnamed = np.full(len(scores), "")
+    trials = ScoreSet(scores, np.arange(len(scores)) < sum(len(own) for _, own in genuine), unnamed, unnamed)
+    by_digit = (trials.where(digits == digit) for digit in range(len(DIGITS)))
+    return np.array([each.equal_error_rate() if each.has_both_kinds else 0.5 for each in by_digit])

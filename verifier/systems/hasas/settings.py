@@ -10,7 +10,7 @@ STREAMS = ("cepstra", "Δcepstra", "mfcc", "Δmfcc")
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class HasasSettings:
     streams: Mapping[str, float] = field(default_factory=lambda: {"cepstra": 0.3, "Δcepstra": 0.7})  # fusion weights
     score: Literal["dop", "cim", "client"] = "dop"
     segmentation: Literal["client", "impostor", "independent"] = "client"  # under "cim" each model finds its own
@@ -22,7 +22,7 @@ class Settings:
     nearest_weight: float = 0  # how far to move from the reference to the training voices that suit the attempt best
 
     def __post_init__(self) -> None:
-        for name, kind in get_type_hints(Settings).items():
+        for name, kind in get_type_hints(HasasSettings).items():
             if get_origin(kind) is Literal and getattr(self, name) not in get_args(kind):
                 raise InputError(f"{name} must be one of {', '.join(get_args(kind))}, not {getattr(self, name)!r}")
         if not self.streams or not set(self.streams) <= set(STREAMS):
@@ -44,4 +44,4 @@ class Settings:
 
 
 # The thesis describes both of these (4.2, 2.4.4) but uses neither.
-SHIPPED = Settings(own_threshold=0.4, nearest_weight=0.6)
+SHIPPED = HasasSettings(own_threshold=0.4, nearest_weight=0.6)

@@ -11,9 +11,15 @@ from verifier.audio.features import Frames, Indices
 from verifier.errors import InputError
 from verifier.metrics import Floats
 from verifier.systems.base import NO_EVIDENCE, at_word_frames
-from verifier.systems.hasas.jackknife import digit_error_rates, jackknife, own_threshold
-from verifier.systems.hasas.scoring import REFERENCES, Scorer, digit_weights
-from verifier.systems.hasas.settings import SHIPPED, Settings
+from verifier.systems.hasas.scoring import (
+    REFERENCES,
+    Scorer,
+    digit_error_rates,
+    digit_weights,
+    jackknife,
+    own_threshold,
+)
+from verifier.systems.hasas.settings import SHIPPED, HasasSettings
 from verifier.systems.hasas.streams import STATES, Codebooks, Speech, word_features
 from verifier.systems.hasas.words import SILENCE, WordModels
 from verifier.types import DIGITS, Arrays
@@ -28,7 +34,7 @@ def train_client(impostor: WordModels, speech: Speech) -> WordModels:
 
 
 class Hasas:
-    def __init__(self, arrays: Arrays, settings: Settings = SHIPPED) -> None:
+    def __init__(self, arrays: Arrays, settings: HasasSettings = SHIPPED) -> None:
         self.arrays, self.settings = arrays, settings
         self._kept = self.settings.kept
         self._codebooks = Codebooks(*(arrays[name] for name in Codebooks.__annotations__))

@@ -69,7 +69,7 @@ def _lattice(length: int) -> list[dict[_Cell, list[_Cell]]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Statistics:
+class Accumulators:
     likelihood: float
     counts: Frames  # (components, S): the frames that met each mean
     sums: Frames  # (components, S, features), of their distances from it
@@ -97,15 +97,17 @@ class Mixture:
         densities = warp(self._gain(segments, shortlist, means), self.length) + self._levels[shortlist.T]
         return _log_sum(densities)
 
-    def statistics(self, segments: Frames, count: int = SHORTLIST) -> Statistics:
+    def statistics(self, segments: Frames, count: int = SHORTLIST) -> Accumulators:
         shortlist = self.shortlist(segments, count)
         gain = self._gain(segments, shortlist)
         densities = warp(gain, self.length) + self._levels[shortlist.T]
         totals = _log_sum(densities)
         shares, paths = np.exp(densities - totals), warp_path(gain, self.length)
-        return Statistics(float(totals.sum(dtype=float)), *_accumulate(segments, shortlist, shares, paths, self.means))
+        return Accumulators(
+            float(totals.sum(dtype=float)), *_accumulate(segments, shortlist, shares, paths, self.means)
+        )
 
-    def reestimated(self, heard: Statistics, floor: Frames) -> Self:
+    def reestimated(self, heard: Accumulators, floor: Frames) -> Self:
         """One step of expectation-maximisation, with variances of at least `floor`."""
         moves = heard.sums / (heard.counts[..., None] + _LEAST_COUNT)
         scatter = heard.squares - (moves * (2 * heard.sums - heard.counts[..., None] * moves)).sum(axis=1)

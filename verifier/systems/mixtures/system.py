@@ -51,7 +51,7 @@ def size_for(frames: int) -> int:
     return max(size for size, least in SIZES.items() if frames * FRAME_STEP >= least)
 
 
-class Mixtures:
+class MixtureSystem:
     """There is a world model of each size, since each voiceprint takes the size that suits its enrolment."""
 
     def __init__(self, arrays: Arrays) -> None:

@@ -7,7 +7,7 @@ from verifier.audio.features import linear_prediction
 from verifier.errors import InputError
 from verifier.model import SHIPPED_MODEL, read_model
 from verifier.systems.hasas.scoring import Scorer, digit_weights
-from verifier.systems.hasas.settings import Settings
+from verifier.systems.hasas.settings import HasasSettings
 from verifier.systems.hasas.streams import HASAS_FRAMING, Speech, word_features
 from verifier.systems.hasas.system import Hasas
 from verifier.systems.hasas.words import SILENCE, WordModels
@@ -70,7 +70,7 @@ def test_scores_follow_the_thesiss_equations(shipped, pooled, voices):
     client = pooled.trained(enrolment, 2, 2, 2)
 
     def score(weights=(1,) * 12, **choices):
-        scorer = Scorer(Settings(**choices), pooled, pooled)
+        scorer = Scorer(HasasSettings(**choices), pooled, pooled)
         return scorer.compare(call, client, [pooled]).scores(np.array([weights], float))[0]
 
     def logs(models, segmenter):
@@ -108,7 +108,7 @@ def test_every_variant_prefers_the_holder(shipped, voices, name):
 
 
 def test_a_jackknifed_threshold_lies_between_the_holder_and_others(shipped, voices):
-    system = Hasas(shipped.arrays, Settings(own_threshold=1))
+    system = Hasas(shipped.arrays, HasasSettings(own_threshold=1))
     voiceprint = system.enrol([voices["f00"][0]])
     assert voiceprint["threshold"] != 0
     accepted = [name for name, (_, call) in voices.items() if system.score(voiceprint, measured(system, call)) > 0]
@@ -127,4 +127,4 @@ def test_a_voiceprint_fits_in_10_kb_even_after_adaptation(shipped, voices):
 )
 def test_bad_settings_are_refused(choices):
     with pytest.raises(InputError):
-        Settings(**choices)
+        HasasSettings(**choices)
