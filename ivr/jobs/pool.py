@@ -28,7 +28,7 @@ class JobPool:
         self._own: dict[type, Executor] = {
             Hear: _DecidingFirst(),
             WindUp: ThreadPoolExecutor(1, "winding up"),
-            SaveEnrolment: ThreadPoolExecutor(1, "enrolling", give_way),
+            SaveEnrolment: ThreadPoolExecutor(1, "enrolling"),
         }
 
     def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[JobDone | JobFailed]:

@@ -60,7 +60,9 @@ class Link:
     """Its socket has no address, so only parent and child can write to it, and pickles are safe."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
+        self._unwritten: list[bytes] = []
 
     @classmethod
     async def over(cls, connection: socket.socket) -> Self:
@@ -72,9 +74,16 @@ class Link:
         return self._writer.transport.get_write_buffer_size()
 
     def send(self, message: Message) -> None:
+        """Messages go together when the loop is next free, since each write may hand the core to the other side."""
+        if not self._unwritten:
+            asyncio.get_running_loop().call_soon(self._write)
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        self._unwritten += len(data).to_bytes(_LENGTH_BYTES), data
+
+    def _write(self) -> None:
         if not self._writer.is_closing():
-            data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-            self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+            self._writer.write(b"".join(self._unwritten))
+        self._unwritten.clear()
 
     async def receive(self) -> Message | None:
         """None once either side has closed."""
@@ -85,6 +94,7 @@ class Link:
             return None
 
     def close(self) -> None:
+        self._write()
         self._writer.close()
 
     async def wait_closed(self) -> None:

@@ -1,7 +1,10 @@
 """What a session asks of its driver, or tells it. In order, a call's actions are its transcript."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 from ivr.audio import FRAME_BYTES, SILENCE
@@ -91,20 +94,21 @@ Action = Play | StopPlaying | RunJob | SpeechEnded | Heard | Scored | Decided | 
 
 
 class Playout:
-    """The prompt that is being played, frame by frame."""
+    """What is being played: `frames` gives each next 20 ms, after `header`, and silence between prompts."""
 
-    def __init__(self) -> None:
-        self._pcm = b""
-        self._position = 0
+    def __init__(self, header: bytes = b"") -> None:
+        self._header = header
+        self.apply(StopPlaying())
 
     def apply(self, action: Action) -> None:
         """Takes every action, and ignores those that are not about playing."""
         if isinstance(action, Play | StopPlaying):
-            self._pcm = action.pcm if isinstance(action, Play) else b""
-            self._position = 0
+            prompt = _cut_into_frames(action.pcm, self._header) if isinstance(action, Play) else ()
+            self.frames: Iterator[bytes] = chain(prompt, repeat(self._header + SILENCE))
 
-    def next_frame(self) -> bytes:
-        """The next 20 ms, silent between prompts."""
-        frame = self._pcm[self._position : self._position + FRAME_BYTES]
-        self._position += FRAME_BYTES
-        return frame.ljust(FRAME_BYTES, b"\0") if frame else SILENCE
+
+@lru_cache(maxsize=64)
+def _cut_into_frames(pcm: bytes, header: bytes) -> tuple[bytes, ...]:
+    return tuple(
+        header + pcm[at : at + FRAME_BYTES].ljust(FRAME_BYTES, b"\0") for at in range(0, len(pcm), FRAME_BYTES)
+    )

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert
 
 from ivr.results import Reason, Result, Standing
 from ivr.settings import CALL_DAYS, DAY
+from ivr.store.connection import run
 from ivr.store.database import Database
 from ivr.store.errors import Conflict
 from ivr.store.keys import Owner
@@ -71,8 +72,8 @@ def is_locked(now: float) -> ColumnElement[bool]:
 
 
 def clear_failures(connection: Connection, owner: Owner, **changes: Any) -> None:
-    connection.execute(_UPDATE, {"of": owner.id, **_CLEARED, **changes})
-    connection.execute(_CLOSE_ALL, {"digest": owner.row["name_digest"]})
+    run(connection, _UPDATE, of=owner.id, **_CLEARED, **changes)
+    run(connection, _CLOSE_ALL, digest=owner.row["name_digest"])
 
 
 class Attempts:
@@ -96,10 +97,10 @@ class Attempts:
             digest = owner.row["name_digest"] if owner else database.name_digest(connection, account)
             standing = standing_of(owner, now)
             if owner and standing is Standing.OPEN:
-                connection.execute(_UPDATE, {"of": owner.id, **self._after_failures(owner.row["failures"] + 1, now)})
-            if digits and (withdrawn := connection.execute(_OLDEST_WITHDRAWN, {"digest": digest}).first()):
-                connection.execute(_CLOSE, {"call": withdrawn.call_id})
-                digits = database.lookup_key.open(withdrawn.sealed_digits, "prompt", digest).decode() or digits
+                run(connection, _UPDATE, of=owner.id, **self._after_failures(owner.row["failures"] + 1, now))
+            if digits and (withdrawn := run(connection, _OLDEST_WITHDRAWN, digest=digest)):
+                run(connection, _CLOSE, call=withdrawn[0]["call_id"])
+                digits = database.lookup_key.open(withdrawn[0]["sealed_digits"], "prompt", digest).decode() or digits
             row = {
                 "call_id": call_id,
                 "name_digest": digest,
@@ -109,7 +110,7 @@ class Attempts:
                 "worker": worker,
                 "sealed_digits": database.lookup_key.seal(digits.encode(), "prompt", digest),
             }
-            connection.execute(_OPEN, row)
+            run(connection, _OPEN, **row)
         return standing, digits
 
     def end(self, connection: Connection, owner: Owner | None, call_id: str, end: AttemptEnd) -> None:
@@ -118,7 +119,7 @@ class Attempts:
         if end.count is Count.WITHDRAWN:
             self._withdraw(connection, attempts.c.call_id == call_id)
         elif end.count is Count.FAILED:
-            was_counted = connection.scalar(_CLOSE, {"call": call_id})
+            was_counted = any(row["is_counted"] for row in run(connection, _CLOSE, call=call_id))
             if owner and was_counted and standing_of(owner, now) is Standing.LOCKED:
                 self._database.audit(connection, "locked", owner.id, call_id, f"{owner.row['failures']} failures")
         elif owner is None or owner.row["enrolment_id"] != end.enrolment_id:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete,
 
 from ivr.settings import CALL_DAYS, DAY
 from ivr.store.attempts import AttemptEnd, Attempts
+from ivr.store.connection import run
 from ivr.store.database import Database, as_datetime
 from ivr.store.errors import NotFound
 from ivr.store.guesses import Guesses
@@ -90,7 +91,7 @@ class Calls:
             for purpose, data in _packed(call, traces).items()
             if consenting and data
         }
-        connection.execute(_RECORD, {"account_id": account_id, "ended_at": now, **row, **sealed})
+        run(connection, _RECORD, account_id=account_id, ended_at=now, **row, **sealed)
         if consenting and traces.audio and (days := database.rules.audio_days):
             audio = consenting.seal(pack_takes(traces.audio), "audio", call_id)
             connection.execute(_RECORD_AUDIO, {"call_id": call_id, "expires_at": now + days * DAY, "sealed": audio})
@@ -125,8 +126,8 @@ class Calls:
             owner = self._database.find(connection, account)
             if owner is None:
                 return b""
-            rows = connection.execute(_FINGERPRINTS, {"of": owner.id}).all()
-            packed = [owner.open(sealed, "fingerprints", call_id) for call_id, sealed in rows]
+            rows = run(connection, _FINGERPRINTS, of=owner.id)
+            packed = [owner.open(row["sealed_fingerprints"], "fingerprints", row["id"]) for row in rows]
             return b"".join([read_part(connection, owner, "fingerprints"), *packed])
 
     def find(self, connection: Connection, call_id: str) -> tuple[Owner | None, RowMapping]:

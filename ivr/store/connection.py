@@ -4,14 +4,15 @@ import os
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select
+from sqlalchemy import URL, ClauseElement, Connection, Engine, create_engine, event, func, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from ivr.store.errors import StoreError
 
@@ -19,7 +20,8 @@ BUSY_TIMEOUT = 10
 # A database that has gone away, or a server that died holding a row, must not hold a job for longer than its call.
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
 _CONNECTIONS = 8  # kept open: one for each thread that runs jobs
-
+_POSTGRES_LIMITS = f"SET LOCAL lock_timeout = '{BUSY_TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = '60s'"
+_COMPILED: dict[tuple[object, ...], tuple[str, dict[str, Any], Sequence[str] | None]] = {}
 _OPERATORS_LOCK = 0x646F706D  # any number that all servers agree on
 
 
@@ -51,7 +53,6 @@ def connect(url: URL) -> Engine:
         url, hide_parameters=True, pool_use_lifo=True, pool_size=_CONNECTIONS, connect_args={"timeout": BUSY_TIMEOUT}
     )
     event.listen(engine, "connect", _prepare_sqlite)
-    event.listen(engine, "begin", _begin_sqlite)
     return engine
 
 
@@ -59,7 +60,7 @@ def _connect_postgres(url: URL) -> Engine:
     """Keeps nothing in the session, neither settings nor prepared statements, since a pooler may share it."""
     options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
     try:
-        engine = create_engine(
+        return create_engine(
             url.set(drivername="postgresql+psycopg"),
             hide_parameters=True,
             pool_pre_ping=True,
@@ -68,14 +69,6 @@ def _connect_postgres(url: URL) -> Engine:
         )
     except ImportError as error:
         raise StoreError("PostgreSQL needs Dopline's `postgres` extra: pip install '.[postgres]'") from error
-    event.listen(engine, "begin", _begin_postgres)
-    return engine
-
-
-def _begin_postgres(connection: Connection) -> None:
-    connection.exec_driver_sql(
-        f"SET LOCAL lock_timeout = '{BUSY_TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = '60s'"
-    )
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
@@ -84,16 +77,24 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _begin_sqlite(connection: Connection) -> None:
-    options = connection.get_execution_options()
-    if options.get("read_only"):
-        connection.exec_driver_sql("BEGIN")
-        return
-    if (synced := options.get("synced", True)) != connection.info.get("synced", True):
-        connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-        connection.info["synced"] = synced
-    # A reader that later writes fails at once instead of waiting its turn, so writers say so at the start.
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+def run(connection: Connection, statement: ClauseElement, **values: Any) -> list[dict[str, Any]]:
+    """The rows of a statement that every call runs, which must be a constant, with plain columns and no IN list.
+
+    It is compiled once and goes straight to the driver, at a third of the CPU that `connection.execute` takes.
+    """
+    if (key := (statement, connection.dialect.name, *values)) not in _COMPILED:
+        compiled = cast(SQLCompiler, statement.compile(dialect=connection.dialect, column_keys=list(values)))
+        final = compiled.construct_expanded_state(dict.fromkeys(values))
+        _COMPILED[key] = final.statement, dict(final.parameters), final.positiontup
+    sql, defaults, order = _COMPILED[key]
+    values = defaults | values
+    cursor = _driver(connection).execute(sql, values if order is None else [values[name] for name in order])
+    names = [column[0] for column in cursor.description or ()]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
+
+
+def _driver(connection: Connection) -> Any:
+    return connection.connection.dbapi_connection
 
 
 class Transactions:
@@ -107,16 +108,26 @@ class Transactions:
     def close(self) -> None:
         self.engine.dispose()
 
-    def reading(self) -> AbstractContextManager[Connection]:
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
         """Sees the store as it was at one moment."""
-        if self.is_sqlite:
-            return self._transaction(read_only=True)
-        return self._transaction(isolation_level="REPEATABLE READ")
+        snapshot = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {_POSTGRES_LIMITS}"
+        with self._connection() as connection, connection.begin():
+            _driver(connection).execute("BEGIN" if self.is_sqlite else snapshot)
+            yield connection
 
     @contextmanager
     def writing(self, synced: bool = True) -> Iterator[Connection]:
-        """Unless `synced`, SQLite does not wait for the disk: the change is safe there once any later one is."""
-        with self._turn_to_write(), self._transaction(synced=synced) as connection:
+        """Unless `synced`, it does not wait for the disk: the change is safe there once any later one is."""
+        with self._turn_to_write(), self._connection() as connection, connection.begin():
+            if self.is_sqlite:
+                _driver(connection).execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                # A reader that later writes fails at once instead of waiting its turn, so writers say so at the start.
+                _driver(connection).execute("BEGIN IMMEDIATE")
+            else:
+                _driver(connection).execute(
+                    _POSTGRES_LIMITS + ("" if synced else "; SET LOCAL synchronous_commit = off")
+                )
             yield connection
 
     @contextmanager
@@ -131,26 +142,22 @@ class Transactions:
         """Drop the copies of deleted rows that SQLite's journal still holds. False if a reader is in the way."""
         if not self.is_sqlite:
             return True
-        with self._turn_to_write(), self._connection(read_only=True) as connection:
+        with self._turn_to_write(), self._connection() as connection:
             try:
                 # Writers are held up for as long as this waits.
+                connection.exec_driver_sql("PRAGMA synchronous = FULL")
                 connection.exec_driver_sql("PRAGMA busy_timeout = 2000")
                 return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar_one()
             finally:
                 connection.invalidate()
 
     @contextmanager
-    def _transaction(self, **options: Any) -> Iterator[Connection]:
-        with self._connection(**options) as connection, connection.begin():
-            yield connection
-
-    @contextmanager
-    def _connection(self, **options: Any) -> Iterator[Connection]:
+    def _connection(self) -> Iterator[Connection]:
         try:
             with self.engine.connect() as connection:
-                yield connection.execution_options(**options)
-        except DBAPIError as error:
-            raise StoreError(f"{self.location}: {error.orig}") from error
+                yield connection
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            raise StoreError(f"{self.location}: {getattr(error, 'orig', error)}") from error
         except PoolTimeout as error:
             raise StoreError(f"{self.location}: every connection is busy") from error
 

@@ -16,7 +16,7 @@ from sqlalchemy.exc import IntegrityError
 
 from ivr.results import Credential, check_account_name
 from ivr.settings import Rules
-from ivr.store.connection import Transactions
+from ivr.store.connection import Transactions, run
 from ivr.store.errors import NotFound, RightsLost, StoreError
 from ivr.store.keys import Key, Owner, composed
 from ivr.store.schema import REVISION, accounts, audit, store_keys, tokens, users
@@ -141,14 +141,14 @@ class Database(Transactions):
         spellings = dict.fromkeys([name, composed(name), unicodedata.normalize("NFD", name)])
         if len(spellings) > 1:
             for digest in (self.digest("name", spelling) for spelling in spellings):
-                if connection.execute(_BY_NAME, {"digest": digest}).first():
+                if run(connection, _BY_NAME, digest=digest):
                     return digest
         return self.digest("name", composed(name))
 
     def find(self, connection: Connection, name: str, lock: bool = False) -> Owner | None:
         query = _BY_NAME_LOCKED if lock else _BY_NAME
-        row = connection.execute(query, {"digest": self.name_digest(connection, name)}).mappings().first()
-        return None if row is None else self.owner(row)
+        rows = run(connection, query, digest=self.name_digest(connection, name))
+        return self.owner(rows[0]) if rows else None
 
     def owners(self, connection: Connection, ids: Iterable[str | None]) -> dict[str | None, Owner]:
         rows = connection.execute(select(accounts).where(accounts.c.id.in_({each for each in ids if each}))).mappings()
@@ -212,4 +212,4 @@ class Database(Transactions):
     ) -> None:
         """`detail` outlives erasure, so it names no caller."""
         entry = {"action": action, "account_id": account_id, "call_id": call_id, "detail": detail}
-        connection.execute(_AUDIT, {"at": self.now(), "actor": self.actor, **entry})
+        run(connection, _AUDIT, at=self.now(), actor=self.actor, **entry)

@@ -8,6 +8,7 @@ import re
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
+from ivr.store.connection import run
 from ivr.store.database import Database
 from ivr.store.schema import guesses
 from verifier.audio import Seconds
@@ -28,7 +29,7 @@ _ADD = text(
     "INSERT INTO guesses VALUES (:source, :period, :failures) "
     "ON CONFLICT (source, period) DO UPDATE SET failures = guesses.failures + excluded.failures"
 )
-_TOTAL = select(func.coalesce(func.sum(guesses.c.failures), 0)).where(
+_TOTAL = select(func.coalesce(func.sum(guesses.c.failures), 0).label("failures")).where(
     guesses.c.source == bindparam("source"), guesses.c.period > bindparam("after")
 )
 
@@ -57,14 +58,14 @@ class Guesses:
 
     def add(self, connection: Connection, caller_id: str, failures: int) -> None:
         for source in [_EVERYONE] if is_withheld(caller_id) else [_EVERYONE, self._source(caller_id)]:
-            connection.execute(_ADD, {"source": source, "period": self._period(), "failures": failures})
+            run(connection, _ADD, source=source, period=self._period(), failures=failures)
         total, limit = self._total(connection, _EVERYONE), self._database.rules.failures_per_hour
         if total // limit > (total - failures) // limit:
             log.warning("%d failed guesses in the last hour; past %d, every call is slowed", total, limit)
             self._database.audit(connection, "alert", None, detail=f"{total} failed guesses in an hour")
 
     def _total(self, connection: Connection, source: str) -> int:
-        return int(connection.execute(_TOTAL, {"source": source, "after": self._period() - PERIODS}).scalar_one())
+        return int(run(connection, _TOTAL, source=source, after=self._period() - PERIODS)[0]["failures"])
 
     def _source(self, caller_id: str) -> str:
         return self._database.digest("caller id", caller_id)

@@ -68,7 +68,10 @@ class Key:
 
 
 def _join(parts: tuple[str, ...]) -> bytes:
-    return b"".join([len(encoded).to_bytes(4, "big") + encoded for encoded in map(str.encode, parts)])
+    joined = b""
+    for part in parts:
+        joined += len(encoded := part.encode()).to_bytes(4, "big") + encoded
+    return joined
 
 
 def composed(name: str) -> str:

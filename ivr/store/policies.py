@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from ivr.policy import DEFAULT_POLICY, POLICY_NAME, Policy
+from ivr.store.connection import run
 from ivr.store.database import Database, as_datetime
 from ivr.store.errors import Conflict, NotFound
 from ivr.store.schema import accounts, policies, policy_changes
@@ -57,12 +58,12 @@ class Policies:
         if not POLICY_NAME.fullmatch(asked):
             raise _missing(asked)
         with self._database.reading() as connection:
-            parameters = {"digest": self._database.name_digest(connection, account), "asked": asked}
-            rows = connection.execute(_FOR_ATTEMPT, parameters).all()
-        found = {DEFAULT_POLICY: Policy(DEFAULT_POLICY, configured)} | {r.name: _read(r.name, r.terms) for r in rows}
+            rows = run(connection, _FOR_ATTEMPT, digest=self._database.name_digest(connection, account), asked=asked)
+        found = {DEFAULT_POLICY: Policy(DEFAULT_POLICY, configured)}
+        found |= {row["name"]: _read(row["name"], row["terms"]) for row in rows}
         if asked not in found:
             raise _missing(asked)
-        own = [found[row.name] for row in rows if row.is_own]
+        own = [found[row["name"]] for row in rows if row["is_own"]]
         candidates = own if own and asked == DEFAULT_POLICY else [found[asked], *own]
         strictest = min(candidates, key=lambda policy: policy.point.false_accept_rate)
         return replace(strictest, shadow=any(policy.shadow for policy in found.values()))

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 from ivr.results import Credential
 from ivr.store.attempts import clear_failures
 from ivr.store.codes import spend_code
+from ivr.store.connection import run
 from ivr.store.database import Database
 from ivr.store.errors import Damaged, NotFound
 from ivr.store.keys import Owner
@@ -31,15 +32,16 @@ _LENGTHS = struct.Struct(">II")
 
 _OWN_PART = voice_parts.c.account_id == bindparam("of")
 _READ_PART = select(voice_parts.c.sealed).where(_OWN_PART, voice_parts.c.part == bindparam("part"))
-_DROP_PART = delete(voice_parts).where(_OWN_PART, voice_parts.c.part.in_(bindparam("parts", expanding=True)))
+_DROP_PART = delete(voice_parts).where(_OWN_PART, voice_parts.c.part == bindparam("part"))
 _ADD_PART = insert(voice_parts)
-_REVISE = update(accounts).where(accounts.c.id == bindparam("of"), accounts.c.voice_revision == bindparam("read"))
+_AS_READ = (accounts.c.id == bindparam("of")) & (accounts.c.voice_revision == bindparam("read"))
+_REVISE = update(accounts).where(_AS_READ).returning(accounts.c.id)
 
 WORDS_KEPT = 30
 FORMER_PART = "adaptation"  # where format 0002 kept them all, as they stay until the account next adapts
 _OWN_TAKES = adaptations.c.account_id == bindparam("of")
 _READ_TAKES = select(adaptations.c.position, adaptations.c.sealed).where(_OWN_TAKES).order_by(adaptations.c.position)
-_END = select(func.coalesce(func.max(adaptations.c.position + adaptations.c.words), 0)).where(_OWN_TAKES)
+_END = select(func.coalesce(func.max(adaptations.c.position + adaptations.c.words), 0).label("words")).where(_OWN_TAKES)
 _DROP_TAKES = delete(adaptations).where(_OWN_TAKES)
 _DROP_OLD = _DROP_TAKES.where(adaptations.c.position < bindparam("before"))
 _ADD_TAKES = insert(adaptations)
@@ -79,19 +81,20 @@ def unpack_takes(data: bytes) -> list[Take]:
 
 def read_part(connection: Connection, owner: Owner, part: str) -> bytes:
     """Empty if there is none."""
-    sealed = connection.scalar(_READ_PART, {"of": owner.id, "part": part})
-    return b"" if sealed is None else owner.open(sealed, part, owner.row["enrolment_id"])
+    rows = run(connection, _READ_PART, of=owner.id, part=part)
+    return owner.open(rows[0]["sealed"], part, owner.row["enrolment_id"]) if rows else b""
 
 
 def replace_parts(connection: Connection, owner: Owner, parts: dict[str, bytes], drop: Sequence[str] = ()) -> bool:
     """False, with nothing written, if the voice has changed since `owner` was read."""
     revision = owner.row["voice_revision"]
-    if not connection.execute(_REVISE, {"of": owner.id, "read": revision, "voice_revision": revision + 1}).rowcount:
+    if not run(connection, _REVISE, of=owner.id, read=revision, voice_revision=revision + 1):
         return False
-    connection.execute(_DROP_PART, {"of": owner.id, "parts": [*parts, *drop]})
+    for part in (*parts, *drop):
+        run(connection, _DROP_PART, of=owner.id, part=part)
     for part, data in parts.items():
         sealed = owner.seal(data, part, owner.row["enrolment_id"])
-        connection.execute(_ADD_PART, {"account_id": owner.id, "part": part, "sealed": sealed})
+        run(connection, _ADD_PART, account_id=owner.id, part=part, sealed=sealed)
     return True
 
 
@@ -104,7 +107,8 @@ def read_adaptations(connection: Connection, owner: Owner) -> list[Take]:
 
 def next_rows(connection: Connection, owner: Owner, takes: Sequence[Take]) -> Rows:
     """For `add_rows`. They include what FORMER_PART holds, which must then be dropped."""
-    rows, position = [], connection.execute(_END, {"of": owner.id}).scalar_one()
+    rows = []
+    position = run(connection, _END, of=owner.id)[0]["words"]
     for take in [*unpack_takes(read_part(connection, owner, FORMER_PART)), *takes]:
         sealed = owner.seal(pack_takes([take]), "adaptation", owner.row["enrolment_id"], str(position))
         rows.append({"account_id": owner.id, "position": position, "words": len(take.digits) or 1, "sealed": sealed})
@@ -113,8 +117,9 @@ def next_rows(connection: Connection, owner: Owner, takes: Sequence[Take]) -> Ro
 
 
 def add_rows(connection: Connection, owner: Owner, rows: Rows) -> None:
-    connection.execute(_ADD_TAKES, rows)
-    connection.execute(_DROP_OLD, {"of": owner.id, "before": rows[-1]["position"] + rows[-1]["words"] - WORDS_KEPT})
+    for row in rows:
+        run(connection, _ADD_TAKES, **row)
+    run(connection, _DROP_OLD, of=owner.id, before=rows[-1]["position"] + rows[-1]["words"] - WORDS_KEPT)
 
 
 def drop_adaptations(connection: Connection, owner: Owner) -> None:
@@ -235,7 +240,7 @@ class Voices:
         if current is None:
             return
         parts = {"voiceprint": verifier.adapt_to(current, evidence).to_bytes()}
-        with self._database.writing() as connection:
+        with self._database.writing(synced=False) as connection:
             if replace_parts(connection, owner, parts, drop=[FORMER_PART]):
                 add_rows(connection, owner, rows)
                 self._database.audit(connection, "adapted", owner.id)

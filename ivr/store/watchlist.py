@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import delete, exists, func, insert, select, update
 
 from ivr.store.calls import Calls, audio_is_kept, read_audio
+from ivr.store.connection import run
 from ivr.store.database import Database, as_datetime
 from ivr.store.errors import Damaged, NotFound
 from ivr.store.schema import call_audio, calls, watchlist
@@ -28,7 +29,7 @@ MOST_WATCHED = 500
 GENUINE, FRAUD = "genuine", "fraud"
 
 # Any server may change the list, so every attempt reads it. As one row, that costs the same however long it is.
-_LISTED = select(func.aggregate_strings(watchlist.c.call_id, "\n"))
+_LISTED = select(func.aggregate_strings(watchlist.c.call_id, "\n").label("calls"))
 
 TO_MEND_INACTIVE = "go back to that model, or remove them with `dopline watchlist remove`"
 
@@ -122,7 +123,7 @@ class WatchedVoices:
 
     def current(self, verifier: Verifier) -> Watching:
         with self._database.reading() as connection:
-            listed = connection.scalar(_LISTED) or ""
+            listed = run(connection, _LISTED)[0]["calls"] or ""
         with self._opening:
             last = self._last if self._last and self._last.verifier.model_id == verifier.model_id else None
             if last is None or last.listed != listed:

@@ -10,14 +10,19 @@ import struct
 import uuid
 from contextlib import suppress
 from enum import IntEnum
+from functools import lru_cache
 
 from ivr.audio import FRAME, FRAME_BYTES
 from ivr.session.actions import Playout
 from ivr.session.events import Audio, Event, HungUp, KeyPress, Listener, Tick
 from verifier.audio import Seconds
 
+CLOSING_TIME: Seconds = 2
 _HEADER = struct.Struct(">BH")
-
+_READ_BYTES = 16384  # on each beat, so that a flood cannot take the other calls' time
+_SEND_BUFFER = 32768
+_KEYS = frozenset(bytes([key]) for key in b"0123456789*#ABCD")
+_TICK = Tick()
 _BYTES_PER_SECOND = 2 * FRAME_BYTES / FRAME  # twice real time
 _HEAD_START: Seconds = 5
 _LEAST_COST = 40  # bytes, so that a flood of empty messages counts too
@@ -38,6 +43,16 @@ def encode(kind: int, payload: bytes = b"") -> bytes:
     return _HEADER.pack(kind, len(payload)) + payload
 
 
+_AUDIO = Kind.AUDIO.value
+_AUDIO_HEADER = _HEADER.pack(_AUDIO, FRAME_BYTES)
+_USUAL_SIZE = _HEADER.size + FRAME_BYTES
+
+
+@lru_cache
+def _usual_frames(count: int) -> struct.Struct:
+    return struct.Struct(f"{_HEADER.size}s{FRAME_BYTES}s" * count)
+
+
 class FrameParser:
     """Takes bytes however TCP cut them up. It never holds more than one unfinished frame, of 64 kB at most."""
 
@@ -45,6 +60,7 @@ class FrameParser:
         self._unfinished = b""
 
     def feed(self, data: bytes) -> list[tuple[int, bytes]]:
+        """Each whole frame's kind and payload."""
         data = self._unfinished + data
         frames, position = [], 0
         while len(data) - position >= _HEADER.size:
@@ -57,8 +73,18 @@ class FrameParser:
         self._unfinished = data[position:]
         return frames
 
+    def feed_usual(self, data: bytes) -> bytes:
+        """A quick way for nearly every read: the audio, if `data` is just whole frames of 20 ms. Otherwise nothing."""
+        count, rest = divmod(len(data), _USUAL_SIZE)
+        if rest or self._unfinished:
+            return b""
+        fields = _usual_frames(count).unpack(data)
+        return b"".join(fields[1::2]) if fields[::2] == (_AUDIO_HEADER,) * count else b""
+
 
 class Allowance:
+    """How much a caller may send."""
+
     def __init__(self, now: Seconds) -> None:
         self._spent_until = now - _HEAD_START
 
@@ -68,23 +94,16 @@ class Allowance:
         return self._spent_until <= now
 
 
-CLOSING_TIME: Seconds = 2
-_READ_BYTES = 16384  # on each beat, so that a flood cannot take the other calls' time
-_SEND_BUFFER = 32768
-_KEYS = frozenset(bytes([key]) for key in b"0123456789*#ABCD")
-_TICK = Tick()
-_AUDIO = Kind.AUDIO.value
-_AUDIO_HEADER = encode(_AUDIO, bytes(FRAME_BYTES))[:-FRAME_BYTES]
-
-
 class AudioSocket:
+    """One connection from Asterisk, as a source of events and a sink for audio."""
+
     def __init__(self, connection: socket.socket, peer: str) -> None:
         self._loop = loop = asyncio.get_running_loop()
         self.call_id: asyncio.Future[str | None] = loop.create_future()  # None if the line closes first
-        self.playout = Playout()
+        self.playout = Playout(_AUDIO_HEADER)
         self.listener: Listener | None = None
         self.is_open = True  # the caller is there, and has not been handed back
-        self.is_closed = False  # the socket is
+        self.is_closed = False  # the socket is closed, which may be a while after the call has ended
         self.read_by: Seconds = 0
         self.peer = peer
         self._socket = connection
@@ -97,8 +116,14 @@ class AudioSocket:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
 
-    def send_frame(self) -> None:
-        self._send(_AUDIO_HEADER + self.playout.next_frame())
+    def send(self, frame: bytes) -> None:
+        try:
+            if self._socket.send(frame) < len(frame):
+                raise BlockingIOError
+        except BlockingIOError:
+            self._drop("it does not read")
+        except OSError:
+            self.close()
 
     def poll(self, now: Seconds) -> None:
         """Due at `read_by`, until `is_closed`. The listener hears of whatever came, or else of the time."""
@@ -126,7 +151,7 @@ class AudioSocket:
     def hand_back(self) -> None:
         """Return the call to the dialplan. Closing with input unread would reset the connection, so Asterisk closes."""
         if self.is_open:
-            self._send(encode(Kind.HANG_UP))
+            self.send(encode(Kind.HANG_UP))
             self._close_by = self._loop.time() + CLOSING_TIME
             self._end(by_server=True)
 
@@ -135,18 +160,11 @@ class AudioSocket:
         self._socket.close()
         self._end()
 
-    def _send(self, frame: bytes) -> None:
-        try:
-            if self._socket.send(frame) < len(frame):
-                raise BlockingIOError
-        except BlockingIOError:
-            self._drop("it does not read")
-        except OSError:
-            self.close()
-
     def _take(self, data: bytes) -> bool:
         """Whether the listener was told anything."""
-        frames, told = self._parser.feed(data), False
+        pcm = self._parser.feed_usual(data)
+        frames = [(_AUDIO, pcm)] if pcm else self._parser.feed(data)
+        told = False
         if not self._allowance.covers(len(data), len(frames), self._now):
             self._drop("it sends far faster than real time")
             return False

@@ -89,7 +89,7 @@ class Switchboard:
     def _beat(self, deadline: Seconds) -> None:
         talking = [line for line in self._lines if line.is_open]
         for line in talking:
-            line.send_frame()
+            line.send(next(line.playout.frames))
         now = self._loop.time()
         self.tally.frames += len(talking)
         if now - deadline > LATE:

@@ -8,6 +8,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +20,7 @@ from sqlalchemy import URL, insert, select
 from ivr.admin.setup import open_store, set_up
 from ivr.audio.prompts import PromptSet
 from ivr.config import CONFIG_NAME, read_config
-from ivr.store.connection import connect
+from ivr.store.connection import Transactions
 from ivr.store.schema import accounts, voice_parts
 from sim.backend import NO_LOCKS, Backend
 from sim.callers.caller import Caller
@@ -42,8 +43,7 @@ _Ending = tuple[str, Seconds]  # a call's result and its length
 
 def add_idle_accounts(url: URL, count: int) -> None:
     """Copies of an enrolled account's rows, under random ids and names, and with its voice cut short."""
-    engine = connect(url)
-    with engine.begin() as connection:
+    with closing(Transactions(url)) as database, database.writing() as connection:
         account = connection.execute(select(accounts)).mappings().all()[0]
         parts = connection.execute(select(voice_parts).where(voice_parts.c.account_id == account["id"])).mappings()
         short_parts = [{**part, "sealed": part["sealed"][:_BLOB_BYTES]} for part in parts]
@@ -54,7 +54,6 @@ def add_idle_accounts(url: URL, count: int) -> None:
             connection.execute(
                 insert(voice_parts), [{**part, "account_id": each} for each in ids for part in short_parts]
             )
-    engine.dispose()
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ class MemoryCall:
 
     def step(self) -> None:
         """20 ms of the call."""
-        pcm, key = self.caller.exchange(self._playout.next_frame())
+        pcm, key = self.caller.exchange(next(self._playout.frames))
         now = self.caller.elapsed
         if self.caller.hung_up:
             self._act(self._session.handle(HungUp(), now))
