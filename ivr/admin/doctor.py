@@ -36,7 +36,7 @@ T = TypeVar("T")
 _ENOUGH_TO_ADAPT = 10
 _OPENING_VOICES: Seconds = 5
 _FIXES = {
-    "configuration": "correct the file, whose settings are in docs/configuration.md; `dopline init` writes a new one",
+    "configuration": "correct the file, whose settings are in docs/reference.md; `dopline init` writes a new one",
     "key": "put the store's key where key_file in [store] says, readable by this user",
     "database": "check database or url in [store], that key_file is this store's key, and this user's rights to both",
     "model": "correct [verifier]; with nothing set there, the shipped model is used",

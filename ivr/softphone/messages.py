@@ -1,4 +1,4 @@
-"""What passes over a softphone's WebSocket. docs/softphones.md describes it.
+"""What passes over a softphone's WebSocket. docs/api.md describes it.
 
 Binary messages are 8 kHz s16le: the microphone one way, and whole prompts the other. Text messages are JSON.
 """

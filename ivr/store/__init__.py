@@ -1,4 +1,4 @@
-"""Accounts, their voices and their calls, encrypted in an SQL database. docs/storage.md describes the format.
+"""Accounts, their voices and their calls, encrypted in an SQL database. docs/reference.md has the format.
 
 Every method blocks, and may be called from any thread or process.
 """

@@ -20,7 +20,7 @@ PBX, DOPLINE = "192.0.2.3", "192.0.2.4"
 
 
 def certify(folder, name, address):
-    """As docs/operations.md does."""
+    """As docs/operating.md does."""
     command = f"""openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650
         -subj /CN={name} -addext subjectAltName=IP:{address} -keyout {name}.key -out {name}.pem"""
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)

@@ -34,7 +34,7 @@ def test_the_template_shows_the_true_defaults(read):
 
 
 def test_the_template_and_the_manual_name_every_setting():
-    manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
     template = render("dopline.toml.template", secret="s")
     for name in (name for table in SETTINGS.values() for name in table):
         assert f"`{name}`" in manual

@@ -42,7 +42,7 @@ def test_another_kind_of_file_is_named_and_left_alone(tmp_path):
 
 @pytest.mark.parametrize("bench", ["sqlite"], indirect=True)
 def test_speech_can_be_read_by_following_the_manual(bench):
-    """Pins the format in docs/storage.md without using the store's code."""
+    """Pins the format in docs/reference.md without using the store's code."""
 
     def join(*parts):
         return b"".join(struct.pack(">I", len(part.encode())) + part.encode() for part in parts)
