@@ -59,7 +59,7 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _concerns(store: Store, args: argparse.Namespace) -> Report:
-    from ivr.admin.tuning import Tuner
+    from ivr.admin.tuning.tuner import Tuner
 
     tuner = Tuner(store, lambda: scoring_verifier(store, args))
     tuner.refresh()

@@ -19,7 +19,7 @@ from dopline.commands.common import (
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
-    from ivr.admin.tuning import Estimate, Figure, Study
+    from ivr.admin.tuning.study import Estimate, Figure, Study
     from ivr.store import Store
 
 run = run_on_store
@@ -80,8 +80,8 @@ def _tune(store: Store, args: argparse.Namespace) -> Report:
 
 
 def _study(store: Store, args: argparse.Namespace) -> Study:
-    from ivr.admin.tuning import load_scores, study_own_calls
-    from ivr.admin.tuning.study import study_file
+    from ivr.admin.tuning.own_calls import study_own_calls
+    from ivr.admin.tuning.study import load_scores, study_file
 
     if args.unload:
         store.score_file.clear()

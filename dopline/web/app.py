@@ -8,22 +8,23 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from dopline.web.api import bearer_token, mount_api
+from dopline.web.api.app import mount_api
+from dopline.web.api.middleware import bearer_token
 from dopline.web.console.app import mount_console
-from dopline.web.console.gate import cookie_name
+from dopline.web.console.middleware import cookie_name
 from ivr.service.main import Service
 from ivr.service.upkeep import PATIENCE
 from ivr.store import Store, StoreError
 
 
-class _Watchers:
+class _MonitoringAccess:
     """Who may see the figures. They matter most when the database is away, so whoever last passed then still does."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._passed: set[bytes] = set()
 
-    async def include(self, request: Request) -> bool:
+    async def allows(self, request: Request) -> bool:
         header, cookie = request.headers.get("authorization", ""), request.cookies.get(cookie_name(request), "")
         if not (header or cookie):
             return False
@@ -36,23 +37,26 @@ class _Watchers:
 
 
 def monitoring_routes(service: Service) -> APIRouter:
-    router, watchers, workers = APIRouter(), _Watchers(service.store), service.pool
+    router = APIRouter()
+    access = _MonitoringAccess(service.store)
+    workers = service.pool
 
     @router.get("/health")
     async def health(request: Request) -> dict[str, object]:
-        if not await watchers.include(request):
+        if not await access.allows(request):
             return {}
         return {"workers": len(workers.reports), "calls": len(workers.live_calls), "pbxs": list(workers.pbxs.values())}
 
     @router.get("/ready")
     async def ready(request: Request) -> Response:
-        may_know_why, obstacles = await watchers.include(request), service.obstacles()
+        may_know_why = await access.allows(request)
+        obstacles = service.obstacles()
         why = {"obstacles": obstacles} if may_know_why else {}
         return JSONResponse({"ready": not obstacles, **why}, 503 if obstacles else 200)
 
     @router.get("/metrics")
     async def metrics(request: Request) -> Response:
-        if not await watchers.include(request):
+        if not await access.allows(request):
             return PlainTextResponse("This needs a token.\n", 401, {"WWW-Authenticate": "Bearer"})
         return Response(service.metrics.as_text(), media_type=CONTENT_TYPE_LATEST)
 

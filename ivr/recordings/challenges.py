@@ -11,7 +11,8 @@ from ivr.jobs.enrolment import enrol_answers, usable_takes
 from ivr.jobs.record import SpokenTurn
 from ivr.jobs.verification import Examiner
 from ivr.recordings.direct import check_digit_count, judge, require_enrolled
-from ivr.results import CallRequest, Credential, Ending, Outcome, Purpose, Reason, Result, Standing, check_account_name
+from ivr.recordings.errors import Refused
+from ivr.results import CallRequest, Credential, Ending, Purpose, Reason, Result, Standing, check_account_name
 from ivr.session.enrolment import are_enough
 from ivr.session.jobs import Attempt, Conclude
 from ivr.session.verification import draw_digits
@@ -33,14 +34,6 @@ class Challenge:
     call_id: str
     prompts: list[str]
     expires_at: datetime
-
-
-class Refused(InputError):
-    """No challenge is given. The refusal is on record as a call."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.reason)
-        self.outcome = outcome
 
 
 class Challenger:

@@ -3,18 +3,21 @@
 No audio passes through this process, so nothing that it does can make a frame late.
 """
 
+from __future__ import annotations
+
 import asyncio
 import gc
 import logging
 import signal
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from ivr.admin.setup import open_store
-from ivr.admin.tuning import Tuner
+from ivr.admin.tuning.tuner import Tuner
 from ivr.audio.prompts import PromptSet
 from ivr.config import Config
 from ivr.service.http import serving_http
@@ -25,13 +28,21 @@ from ivr.service.upkeep import StoreWatch, Upkeep
 from ivr.service.worker_pool import WorkerPool
 from ivr.store import DEFAULT_POLICY, Store
 from ivr.telephony.pbx import Health
-from verifier.engine import Verifier
+
+if TYPE_CHECKING:
+    from ivr.jobs.pool import JobPool
+    from ivr.recordings.challenges import Challenger
+    from verifier.engine import Verifier
 
 log = logging.getLogger(__name__)
 
 
 class Service:
-    """What an HTTP application is given. Read `pool` and `metrics` on the event loop, and use `store` off it."""
+    """What an HTTP application is given. Read `pool` and `metrics` on the event loop, and use `store` off it.
+
+    A server that only answers calls needs no verifier in this process. So Numba, SciPy and ONNX Runtime are imported
+    only on first use: off the event loop, and under `loading`, since two threads can deadlock in one package's imports.
+    """
 
     def __init__(self, config: Config, store: Store, workers: int, log_format: str) -> None:
         self.config = config
@@ -45,16 +56,31 @@ class Service:
         self.pool.on_tally = self.metrics.add
         self.tuner = Tuner(store, self.verifier)
         self._verifier: Verifier | None = None
-        self._loading = threading.Lock()
+        self._jobs: JobPool | None = None
+        self.loading = threading.RLock()
 
     def verifier(self) -> Verifier:
-        """Blocks. It is loaded on first use, since a server that only answers calls never needs one here."""
-        with self._loading:
+        with self.loading:
             if self._verifier is None:
                 self._verifier = self.config.verifier.load()
                 threadpool_limits(1)
                 gc.freeze()
         return self.store.local_model.apply(self._verifier)
+
+    def challenger(self, store: Store) -> Challenger:
+        with self.loading:
+            from ivr.recordings.challenges import Challenger
+
+        return Challenger(self.verifier(), store, self.config.call)
+
+    def jobs(self) -> JobPool:
+        """The threads that run the jobs of test calls."""
+        with self.loading:
+            from ivr.jobs.pool import JobPool
+            from ivr.jobs.runner import JobRunner
+
+            self._jobs = self._jobs or JobPool(JobRunner(self.verifier(), self.store, self.config.call, self.prompts))
+        return self._jobs
 
     def obstacles(self) -> list[str]:
         """Why a new call should go to another server. Empty when this one is ready."""

@@ -10,7 +10,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from ivr.softphone.messages import PATH, Dialling, Message, Number
+from ivr.softphone.messages import PATH, Dialling, Number, Payload
 from ivr.softphone.sound_card import Device, SoundCard
 from verifier.errors import InputError
 
@@ -24,7 +24,7 @@ class Handset:
     speaker: Device
     on_note: Callable[[dict[str, Any]], None]
     on_audio: Callable[[bytes], None]  # the microphone's, for a level meter
-    _unsent: asyncio.Queue[Message | None] = field(default_factory=asyncio.Queue)
+    _unsent: asyncio.Queue[Payload | None] = field(default_factory=asyncio.Queue)
 
     def press(self, key: str) -> None:
         self._unsent.put_nowait(key)
@@ -34,7 +34,7 @@ class Handset:
 
     async def call(self, number: Number, dialling: Dialling) -> None:
         """Until either end hangs up. The microphone is open only meanwhile."""
-        loop, unsent = asyncio.get_running_loop(), asyncio.Queue[Message | None]()
+        loop, unsent = asyncio.get_running_loop(), asyncio.Queue[Payload | None]()
         self._unsent = unsent
 
         def take(pcm: bytes) -> None:

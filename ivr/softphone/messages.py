@@ -16,7 +16,7 @@ from verifier.errors import InputError
 PATH = "/phone/line"
 KEYS = frozenset("0123456789*#")
 
-Message = bytes | str
+Payload = bytes | str  # of one WebSocket message
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Dialling:
         return json.dumps(asdict(self))
 
 
-def read_dialling(message: Message) -> CallRequest:
+def read_dialling(message: Payload) -> CallRequest:
     try:
         dialling = Dialling(**json.loads(message))
         purpose = Purpose(dialling.purpose)
@@ -48,7 +48,7 @@ def note(kind: str, **fields: object) -> str:
     return json.dumps({"kind": kind, **fields})
 
 
-def describe(action: Action) -> list[Message]:
+def describe(action: Action) -> list[Payload]:
     """What the softphone is told of an action. A prompt replaces any that is playing, so an empty one stops it."""
     if isinstance(action, Play):
         return [action.pcm, note("prompt", text=action.text, asks=action.asks, digits=action.digits)]

@@ -1,7 +1,6 @@
 """Answers softphones over a WebSocket, with the session and the driver that answer a PBX."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,32 +8,32 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from ivr.audio import FRAME
 from ivr.audio.prompts import PromptSet
-from ivr.results import CallRequest, Credential
+from ivr.results import CallRequest
 from ivr.session import Session
 from ivr.session.actions import Action
 from ivr.session.events import Audio, Event, HungUp, KeyPress, Listener, Tick
 from ivr.settings import CallSettings
-from ivr.softphone.messages import KEYS, Message, describe, note, read_dialling
+from ivr.softphone.messages import KEYS, Payload, describe, note, read_dialling
+from ivr.store import Store
 from ivr.telephony.audiosocket import Allowance
 from ivr.telephony.driver import Driver, StartJob
 from verifier.audio import Seconds
 from verifier.errors import InputError
 
-_LAST_WORDS: Seconds = 2
-
 MOST_CALLS = 8
+_LAST_WORDS: Seconds = 2
 _TIME_TO_DIAL: Seconds = 10
 
 
-async def receive(socket: WebSocket) -> Message | None:
-    """None once the softphone has gone."""
+async def receive(socket: WebSocket) -> Payload | None:
+    """The next message, or None once the softphone has gone."""
     message = await socket.receive()
     if message["type"] != "websocket.receive":
         return None
     return message["text"] if message.get("text") is not None else message["bytes"]  # type: ignore[no-any-return]
 
 
-class _Outbox(asyncio.Queue[Message | None]):
+class _Outbox(asyncio.Queue[Payload | None]):
     """Prompts go whole, and the softphone paces them, so a busy server never makes one stutter."""
 
     def apply(self, action: Action) -> None:
@@ -43,7 +42,7 @@ class _Outbox(asyncio.Queue[Message | None]):
 
 
 class SoftphoneLeg:
-    """Use with `async with`, around a `Driver`."""
+    """A softphone's call, as the driver sees it. Use with `async with`, around a `Driver`."""
 
     def __init__(self, socket: WebSocket) -> None:
         self.listener: Listener | None = None
@@ -99,34 +98,32 @@ class SoftphoneLeg:
 
 
 class SoftphoneServer:
-    def __init__(self, start_job: StartJob, settings: CallSettings, prompts: PromptSet) -> None:
+    def __init__(self, settings: CallSettings, prompts: PromptSet) -> None:
         self.live: dict[str, CallRequest] = {}  # by id
-        self._start_job = start_job
         self._settings = settings
         self._prompts = prompts
 
-    async def answer(
-        self, socket: WebSocket, caller: Credential, admit: Callable[[CallRequest], Awaitable[None]]
-    ) -> None:
-        """One call on an accepted socket, which is then closed. `admit` may refuse it with an InputError."""
+    async def answer(self, socket: WebSocket, store: Store, start_job: StartJob) -> None:
+        """Accepts the socket, conducts one call and closes it. `store` acts as the user or token that rings."""
+        await socket.accept()
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):  # it has gone, or never dialled
             try:
                 if (message := await asyncio.wait_for(receive(socket), _TIME_TO_DIAL)) is not None:
-                    await self._conduct(socket, replace(read_dialling(message), placed_by=caller), admit)
+                    request = replace(read_dialling(message), placed_by=store.database.credential)
+                    await self._conduct(socket, request, store, start_job)
             except InputError as error:
                 await socket.send_text(note("refused", why=str(error)))
             await socket.close()
 
-    async def _conduct(
-        self, socket: WebSocket, request: CallRequest, admit: Callable[[CallRequest], Awaitable[None]]
-    ) -> None:
+    async def _conduct(self, socket: WebSocket, request: CallRequest, store: Store, start_job: StartJob) -> None:
         if len(self.live) >= MOST_CALLS:
             raise InputError(f"{MOST_CALLS} test calls are in progress, which is the limit")
         self.live[request.call_id] = request
         try:
-            await admit(request)
-            async with SoftphoneLeg(socket) as line:
+            detail = f"{request.purpose}{', vouched for' if request.vouched else ''}"
+            await asyncio.to_thread(store.audit.note, "test-call", None, request.call_id, detail)
+            async with SoftphoneLeg(socket) as leg:
                 session = Session(request, self._settings, self._prompts)
-                await Driver(line, session, self._start_job, lambda action: None).run()
+                await Driver(leg, session, start_job, lambda action: None).run()
         finally:
             del self.live[request.call_id]

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -19,6 +19,7 @@ from verifier.errors import InputError
 
 T = TypeVar("T")
 LONGEST_PAGE = 10_000
+_WHOLE_LISTS_PAGE = 500
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,15 @@ class Browse:
         if standing == Standing.OPEN:
             return accounts.c.enrolment_id.is_not(None) & ~locked
         return locked if standing == Standing.LOCKED else accounts.c.enrolment_id.is_(None)
+
+
+def every_item(fetch: Callable[[str, int], Page[T]]) -> Iterator[T]:
+    """The items of one page after another. `fetch` takes `after` and `limit`."""
+    after: str | None = ""
+    while after is not None:
+        page = fetch(after, _WHOLE_LISTS_PAGE)
+        yield from page.items
+        after = page.next
 
 
 def with_reason(reason: str, result: str = "") -> list[ColumnElement[bool]]:

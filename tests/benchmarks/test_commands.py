@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.commands import run_command
-from dopline.web.api import accounts, calls, challenges, policies
+from dopline.web.api.app import ROUTERS
 from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.serving import AMI, install
 from verifier.errors import InputError
@@ -24,7 +24,7 @@ def test_every_command_works_and_every_operation_of_the_api_is_timed(monkeypatch
     monkeypatch.setattr("benchmarks.commands.run_command", run_here)
     monkeypatch.setattr("benchmarks.commands._REPEATS", 1)
     assert main(["commands", str(SYNTHETIC_WORDS), "--json"]) == 0
-    routes = [route for part in (accounts, calls, challenges, policies) for route in part.router.routes]
+    routes = [route for router in ROUTERS for route in router.routes]
     operations = {f"{min(route.methods)} {re.sub('{.*}', '{}', route.path)}" for route in routes}
     assert operations <= set(json.loads(capsys.readouterr().out)["api_ms"])
 

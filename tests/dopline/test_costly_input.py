@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from dopline.web.api.gate import LARGEST_UPLOAD, MOST_UPLOAD_BYTES, MOST_UPLOADS
-from dopline.web.console.gate import UPLOAD
+from dopline.web.api.middleware import LARGEST_UPLOAD, MOST_UPLOAD_BYTES, MOST_UPLOADS
+from dopline.web.console.middleware import UPLOAD
 from ivr.admin.setup import open_store
 from ivr.audio.prompts import TEXTS
 from ivr.config import read_config

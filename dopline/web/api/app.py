@@ -4,22 +4,23 @@ import logging
 from importlib.metadata import version
 from typing import Any
 
+from anyio import CapacityLimiter
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from dopline.web.api import accounts, calls, challenges, policies
-from dopline.web.api.challenges import Uploads
-from dopline.web.api.gate import STORE_IS_AWAY, Gate, failure
+from dopline.web.api import challenges, management
+from dopline.web.api.middleware import STORE_IS_AWAY, TokenMiddleware, failure
 from dopline.web.api.models import Failure
-from ivr.recordings.challenges import Refused
+from ivr.recordings.errors import Refused
 from ivr.results import Reason, explain
 from ivr.service.main import Service
 from ivr.store import Conflict, NotFound, RightsLost, StoreError
 from verifier.errors import DoplineError
 
 PREFIX = "/api/v1"
+ROUTERS = (challenges.router, management.calls, management.accounts, management.policies)
 _STATUSES = {RightsLost: 403, NotFound: 404, Conflict: 409}
 
 log = logging.getLogger(__name__)
@@ -43,10 +44,11 @@ def mount_api(app: FastAPI, service: Service) -> None:
         },
     )
     api.state.service = service
-    api.state.uploads = Uploads()
-    for part in (challenges, calls, accounts, policies):
-        api.include_router(part.router)
-    app.mount(PREFIX, Gate(api, service.store))
+    # One upload of each kind is worked on at a time, so that they leave the processor to live calls.
+    api.state.verifying, api.state.enrolling = CapacityLimiter(1), CapacityLimiter(1)
+    for router in ROUTERS:
+        api.include_router(router)
+    app.mount(PREFIX, TokenMiddleware(api, service.store))
 
 
 async def _foreseen(request: Request, error: Any) -> Response:

@@ -9,11 +9,8 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Query, Request
 from pydantic import Base64Bytes, BaseModel, Field
 
-from dopline.web.api.gate import ApplicationsStore, Server, require_role
+from dopline.web.api.middleware import ApplicationsStore, CurrentService, require_role
 from dopline.web.api.models import CallWithTurns, Failure, Input
-from ivr.recordings.challenges import Challenger
-from ivr.recordings.direct import LONGEST_ATTEMPT
-from ivr.service.main import Service
 from ivr.session.enrolment import CONSENT
 from ivr.store import Store
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Samples
@@ -25,24 +22,6 @@ _AUDIO = {"required": True, "content": {"application/octet-stream": {"schema": {
 _REFUSED: dict[str, Any] = {"model": Failure, "description": "No challenge is given; the refusal is a call on record."}
 CallerId = Annotated[str, Field(max_length=80, description="A number or address. One that keeps failing is slowed.")]
 Channel = Annotated[int | None, Query(description="The speaker's side, if the channels differ. 1 is the left.")]
-
-
-class Uploads:
-    """Few are worked on at once, so that they leave the processor to live calls."""
-
-    def __init__(self) -> None:
-        self.verifying, self.enrolling = CapacityLimiter(1), CapacityLimiter(1)
-
-
-def decode(audio: bytes, channel: int | None, name: str = "the recording") -> Samples:
-    """Called before the challenge is spent, so a file that is refused costs its speaker nothing.
-
-    The attempt is not given back instead, or sending rubbish would be a free way to draw other digits.
-    """
-    try:
-        return decode_audio(audio, name, channel, LONGEST_ATTEMPT)
-    except InputError as error:
-        raise InputError(f"{error}. This has not used up the challenge: answer it again before it expires") from error
 
 
 class VerificationRequest(Input):
@@ -83,31 +62,32 @@ class EnrolmentUpload(Input):
 
 @router.post("/verifications", status_code=201, responses={423: _REFUSED})
 async def begin_verification(
-    asked: VerificationRequest, store: ApplicationsStore, service: Server
+    asked: VerificationRequest, store: ApplicationsStore, service: CurrentService
 ) -> VerificationChallenge:
     """Draws the digits. The attempt counts as a failure from now until it succeeds."""
     await _hold(store, asked.caller_id)
     given = await to_thread.run_sync(
-        lambda: _challenger(service, store).to_verify(asked.account, asked.policy, asked.digits, asked.caller_id)
+        lambda: service.challenger(store).to_verify(asked.account, asked.policy, asked.digits, asked.caller_id)
     )
     return VerificationChallenge(**vars(given), digits=given.prompts[0])
 
 
 @router.put("/verifications/{challenge}", openapi_extra={"requestBody": _AUDIO})
 async def finish_verification(
-    challenge: str, request: Request, store: ApplicationsStore, service: Server, channel: Channel = None
+    challenge: str, request: Request, store: ApplicationsStore, service: CurrentService, channel: Channel = None
 ) -> CallWithTurns:
     """The body is one WAV, FLAC, MP3, Ogg, WebM, MP4 or AMR file, of up to 60 s and 16 MiB.
 
     Test `verified`, not the status. A file that is refused leaves the challenge open.
     """
-    audio, limiter = await request.body(), request.app.state.uploads.verifying
-    return await _result(store, limiter, lambda: _challenger(service, store).verify(challenge, decode(audio, channel)))
+    audio = await request.body()
+    limiter = request.app.state.verifying
+    return await _result(store, limiter, lambda: service.challenger(store).verify(challenge, _decode(audio, channel)))
 
 
 @router.post("/enrolments", status_code=201, responses={403: _REFUSED})
 async def begin_enrolment(
-    asked: EnrolmentRequest, request: Request, store: ApplicationsStore, service: Server
+    asked: EnrolmentRequest, request: Request, store: ApplicationsStore, service: CurrentService
 ) -> EnrolmentChallenge:
     if asked.vouched == (asked.code is not None):
         raise InputError("give either a code, or vouched: true")
@@ -117,7 +97,7 @@ async def begin_enrolment(
         await _hold(store, asked.caller_id)
     wording = service.prompts.text(CONSENT[:1])
     given = await to_thread.run_sync(
-        lambda: _challenger(service, store).to_enrol(asked.account, asked.code, wording, asked.caller_id)
+        lambda: service.challenger(store).to_enrol(asked.account, asked.code, wording, asked.caller_id)
     )
     return EnrolmentChallenge(**vars(given), consent=wording)
 
@@ -128,30 +108,41 @@ async def finish_enrolment(
     upload: EnrolmentUpload,
     request: Request,
     store: ApplicationsStore,
-    service: Server,
+    service: CurrentService,
     channel: Channel = None,
 ) -> CallWithTurns:
     """Up to 60 s a recording, and 600 s and 16 MiB in all. The voice is saved only if `result` is `enrolled`."""
 
     def enrol() -> str:
+        challenger = service.challenger(store)
         recordings: list[Samples] = []
         for number, audio in enumerate(upload.recordings, 1):
-            recordings.append(decode(audio, channel, f"recording {number}"))
+            recordings.append(_decode(audio, channel, f"recording {number}"))
             if sum(map(len, recordings)) > LONGEST_RECORDING * SAMPLE_RATE:
                 raise InputError(f"the recordings are longer than the limit of {LONGEST_RECORDING:.0f} s in all")
-        return _challenger(service, store).enrol(challenge, recordings, upload.consent)
+        return challenger.enrol(challenge, recordings, upload.consent)
 
-    return await _result(store, request.app.state.uploads.enrolling, enrol)
+    return await _result(store, request.app.state.enrolling, enrol)
 
 
-def _challenger(service: Service, store: Store) -> Challenger:
-    return Challenger(service.verifier(), store, service.config.call)
+def _decode(audio: bytes, channel: int | None, name: str = "the recording") -> Samples:
+    """Called before the challenge is spent, so a file that is refused costs its speaker nothing.
+
+    The attempt is not given back instead, or sending rubbish would be a free way to draw other digits.
+    """
+    from ivr.recordings.direct import LONGEST_ATTEMPT  # which `Service.challenger` has imported by now
+
+    try:
+        return decode_audio(audio, name, channel, LONGEST_ATTEMPT)
+    except InputError as error:
+        raise InputError(f"{error}. This has not used up the challenge: answer it again before it expires") from error
 
 
 async def _hold(store: Store, caller_id: str) -> None:
-    """As long as a call would be held."""
+    """Waits as long as a call from that caller id would be held."""
     await asyncio.sleep(await to_thread.run_sync(store.guesses.wait, caller_id))
 
 
 async def _result(store: Store, limiter: CapacityLimiter, work: Callable[[], str]) -> CallWithTurns:
+    """Does `work` on a thread, and describes the call whose id it returns."""
     return await to_thread.run_sync(lambda: CallWithTurns.of(store.calls.get(work())), limiter=limiter)

@@ -1,39 +1,45 @@
-"""Accounts. A name may hold any character, so it travels in a query or a form and never in a path."""
+"""Accounts, the enrolments that wait for an operator, and the watchlist.
+
+A name may hold any character, so it travels in a query or a form and never in a path.
+"""
 
 from datetime import timedelta
+from functools import partial
+from itertools import islice
 from typing import Annotated
 
 from fastapi import Form, Response
 from fastapi.responses import RedirectResponse
 
 from dopline.web.console.formats import counted, link
-from dopline.web.console.routing import new_router
-from dopline.web.console.sheets import accounts_csv
-from dopline.web.console.visit import Admin, Field, Viewer, download
-from ivr.admin.export import describe_account, export_account
+from dopline.web.console.pages import Admin, Field, Viewer, download, new_router
+from ivr.admin.export import describe_account, export_account, held_audio
 from ivr.store import NotFound, Standing
+from ivr.store.browse import every_item
 from ivr.store.codes import LONGEST_LIFETIME
 from verifier.errors import InputError
 
 router = new_router()
 _HOUR = timedelta(hours=1)
 _MOST_CONCERNS = 10
+_MOST_EXPORTED = 100_000
+_MOST_HELD = 100
 
 
 @router.get("/accounts")
-def accounts_page(visit: Viewer, name: str = "", standing: Standing | None = None, after: str = "") -> Response:
+def accounts_page(context: Viewer, name: str = "", standing: Standing | None = None, after: str = "") -> Response:
     if name := name.strip():
         try:
-            return RedirectResponse(link("/account", name=visit.store.accounts.get(name).name), 303)
+            return RedirectResponse(link("/account", name=context.store.accounts.get(name).name), 303)
         except NotFound:
-            return visit.done(f"There is no account “{name}”. Only a whole name finds one.", "/accounts", kind="bad")
-    return visit.page(
+            return context.done(f"There is no account “{name}”. Only a whole name finds one.", "/accounts", kind="bad")
+    return context.page(
         "accounts.html",
-        page=visit.store.browse.accounts(standing, after),
-        overview=visit.store.browse.overview(),
-        outlook=visit.store.expiry.outlook(),
-        concerns=visit.service.tuner.concerns(),
-        is_studied=visit.service.tuner.latest() is not None,
+        page=context.store.browse.accounts(standing, after),
+        overview=context.store.browse.overview(),
+        outlook=context.store.expiry.outlook(),
+        concerns=context.service.tuner.concerns(),
+        is_studied=context.service.tuner.latest() is not None,
         most_concerns=_MOST_CONCERNS,
         standing=standing,
         after=after,
@@ -41,60 +47,101 @@ def accounts_page(visit: Viewer, name: str = "", standing: Standing | None = Non
 
 
 @router.post("/accounts/export")
-def export_list(visit: Viewer) -> Response:
-    return download("accounts.csv", "text/csv", accounts_csv(visit.store))
+def export_list(context: Viewer) -> Response:
+    accounts = islice(every_item(partial(context.store.browse.accounts, None)), _MOST_EXPORTED)
+    columns = ("name", "standing", "failures", "locked_until", "enrolled_at", "verified_at", "policy")
+    return context.download_list("accounts", columns, map(vars, accounts))
 
 
 @router.get("/account")
-def account_page(visit: Viewer, name: str) -> Response:
-    return visit.page(
+def account_page(context: Viewer, name: str) -> Response:
+    return context.page(
         "account.html",
-        account=describe_account(visit.store, name),
-        concerns=[concern for concern in visit.service.tuner.concerns() if concern.account == name],
-        policies=visit.store.policies.all(visit.service.config.call.operating_point),
+        account=describe_account(context.store, name),
+        concerns=[concern for concern in context.service.tuner.concerns() if concern.account == name],
+        policies=context.policies,
     )
 
 
 @router.post("/account/code")
-def issue_code(visit: Admin, name: Field, hours: Annotated[int, Form(ge=1, le=LONGEST_LIFETIME // _HOUR)]) -> Response:
-    code = visit.store.codes.issue(name.strip(), hours * _HOUR)
+def issue_code(
+    context: Admin, name: Field, hours: Annotated[int, Form(ge=1, le=LONGEST_LIFETIME // _HOUR)]
+) -> Response:
+    code = context.store.codes.issue(name.strip(), hours * _HOUR)
     text = f"This code enrols the account once, within {counted(hours, 'hour')}. It is not shown again."
-    return visit.done(text, link("/account", name=name.strip()), code.digits)
+    return context.done(text, link("/account", name=name.strip()), code.digits)
 
 
 @router.post("/account/unlock")
-def unlock(visit: Admin, name: Field) -> Response:
-    visit.store.attempts.unlock(name)
-    return visit.done("Unlocked, and its failures are cleared.")
+def unlock(context: Admin, name: Field) -> Response:
+    context.store.attempts.unlock(name)
+    return context.done("Unlocked, and its failures are cleared.")
 
 
 @router.post("/account/keep")
-def keep(visit: Admin, name: Field) -> Response:
-    visit.store.expiry.keep(name)
-    return visit.done("The account is kept, as if it had been used now.")
+def keep(context: Admin, name: Field) -> Response:
+    context.store.expiry.keep(name)
+    return context.done("The account is kept, as if it had been used now.")
 
 
 @router.post("/account/revert")
-def revert(visit: Admin, name: Field) -> Response:
-    visit.store.voices.revert(name)
-    return visit.done("The voiceprint is back to its enrolment.")
+def revert(context: Admin, name: Field) -> Response:
+    context.store.voices.revert(name)
+    return context.done("The voiceprint is back to its enrolment.")
 
 
 @router.post("/account/policy")
-def assign_policy(visit: Admin, name: Field, policy: Field = "") -> Response:
-    visit.store.policies.assign(name, policy or None)
-    return visit.done(f"Its calls now follow the policy “{policy}”." if policy else "It has no policy of its own now.")
+def assign_policy(context: Admin, name: Field, policy: Field = "") -> Response:
+    context.store.policies.assign(name, policy or None)
+    return context.done(
+        f"Its calls now follow the policy “{policy}”." if policy else "It has no policy of its own now."
+    )
 
 
 @router.post("/account/export")
-def export(visit: Admin, name: Field) -> Response:
-    data = export_account(visit.store, name)
-    return download(f"account-{visit.store.accounts.get(name).id}.zip", "application/zip", data)
+def export(context: Admin, name: Field) -> Response:
+    data = export_account(context.store, name)
+    return download(f"account-{context.store.accounts.get(name).id}.zip", "application/zip", data)
 
 
 @router.post("/account/erase")
-def erase(visit: Admin, name: Field, confirmation: Field = "") -> Response:
+def erase(context: Admin, name: Field, confirmation: Field = "") -> Response:
     if confirmation.strip() != name:
         raise InputError("nothing was erased: type the account's name exactly")
-    visit.store.accounts.erase(name)
-    return visit.done("The account, its voice and its calls are erased.", "/accounts")
+    context.store.accounts.erase(name)
+    return context.done("The account, its voice and its calls are erased.", "/accounts")
+
+
+@router.get("/review")
+def review_page(context: Viewer) -> Response:
+    watched = context.store.watchlist.all()
+    # The first study loads the model in the background, which would take this page a second.
+    model_id = context.service.verifier().model_id if watched and context.service.tuner.latest() else ""
+    held = context.store.held.all()
+    return context.page("review.html", held=held, most_held=_MOST_HELD, watched=watched[::-1], model_id=model_id)
+
+
+@router.post("/watchlist/remove")
+def stop_watching(context: Admin, id: Field) -> Response:
+    context.store.watchlist.remove(id)
+    return context.done("That voice is no longer watched.")
+
+
+@router.post("/held/audio")
+def audio(context: Admin, name: Field) -> Response:
+    return download("enrolment.wav", "audio/wav", held_audio(context.store, name))
+
+
+@router.post("/held/approve")
+def approve(context: Admin, name: Field, id: Field) -> Response:
+    with context.service.loading:
+        from ivr.jobs.enrolment import approve_enrolment
+
+    approve_enrolment(context.service.verifier(), context.store, name, id)
+    return context.done(f"The account “{name}” has its new voice.")
+
+
+@router.post("/held/discard")
+def discard(context: Admin, name: Field, id: Field) -> Response:
+    context.store.held.discard(name, id)
+    return context.done(f"Discarded. The account “{name}” is as it was.")

@@ -1,29 +1,32 @@
-"""Calls, live and past."""
+"""Calls, live and past, and test calls: their page, and the socket that it and `dopline phone` ring."""
 
+import asyncio
 from dataclasses import asdict
+from functools import partial
+from itertools import islice
 from typing import Annotated
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Request, Response, WebSocket
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from dopline.web.console.call_picture import draw_turns
 from dopline.web.console.formats import link
-from dopline.web.console.routing import new_router
-from dopline.web.console.sheets import calls_csv
-from dopline.web.console.visit import Admin, Field, Viewer, download
+from dopline.web.console.pages import Admin, Field, Viewer, download, new_router
 from ivr.admin.export import call_audio, describe_call
 from ivr.results import CallRequest, Result
+from ivr.softphone.messages import PATH
 from ivr.store import CallFilter, NotFound
+from ivr.store.browse import every_item
 from ivr.store.watchlist import after_marking
 
 router = new_router()
 _MOST_LIVE = 50
+_MOST_EXPORTED = 10_000
 _CALL_ID_LENGTH = 36
 
 
 async def _live(request: Request) -> list[CallRequest]:
-    """On the event loop, where these lists change."""
-    return [*request.app.state.softphones.live, *request.app.state.service.pool.live_calls]
+    """The calls in progress, read on the event loop, where these lists change."""
+    return [*request.app.state.softphones.live.values(), *request.app.state.service.pool.live_calls]
 
 
 async def _filter(account: str = "", result: str = "", label: str = "", flagged: bool = False) -> CallFilter:
@@ -35,13 +38,13 @@ Filter = Annotated[CallFilter, Depends(_filter)]
 
 
 @router.get("/calls")
-def calls_page(visit: Viewer, live: Live, wanted: Filter, after: str = "") -> Response:
-    page = visit.store.browse.calls(wanted, after)
+def calls_page(context: Viewer, live: Live, wanted: Filter, after: str = "") -> Response:
+    page = context.store.browse.calls(wanted, after)
     if not page.items and len(wanted.account) == _CALL_ID_LENGTH and wanted.account.count("-") == 4:
         return RedirectResponse(link("/call", id=wanted.account), 303)
-    return visit.page(
+    return context.page(
         "calls.html",
-        overview=visit.store.browse.overview(),
+        overview=context.store.browse.overview(),
         calls=[describe_call(call) for call in page.items],
         wanted=asdict(wanted),
         results=list(Result),
@@ -53,33 +56,51 @@ def calls_page(visit: Viewer, live: Live, wanted: Filter, after: str = "") -> Re
 
 
 @router.get("/calls/live")
-async def live_calls(visit: Viewer, live: Live) -> Response:
-    return HTMLResponse(visit.part("calls_live.html", live=live, most_live=_MOST_LIVE))
+async def live_calls(context: Viewer, live: Live) -> Response:
+    return HTMLResponse(context.part("calls_live.html", live=live, most_live=_MOST_LIVE))
 
 
 @router.post("/calls/export")
-def export(visit: Viewer, wanted: Filter) -> Response:
-    return download("calls.csv", "text/csv", calls_csv(visit.store, wanted))
+def export(context: Viewer, wanted: Filter) -> Response:
+    calls = islice(every_item(partial(context.store.browse.calls, wanted)), _MOST_EXPORTED)
+    columns = ("ended_at", "call_id", "account", "purpose", "result", "reason", "policy", "digits", "score")
+    return context.download_list("calls", (*columns, "threshold", "flag", "label"), map(describe_call, calls))
 
 
 @router.get("/call")
-def call_page(visit: Viewer, live: Live, id: str) -> Response:
+def call_page(context: Viewer, live: Live, id: str) -> Response:
+    with context.service.loading:
+        from dopline.web.console.call_picture import draw_turns
+
     try:
-        call = describe_call(visit.store.calls.get(id))
+        call = describe_call(context.store.calls.get(id))
     except NotFound:
         if not (ringing := [request for request in live if request.call_id == id]):
             raise
-        return visit.page("call_live.html", live=ringing, most_live=_MOST_LIVE)
-    has_audio = visit.is_admin and bool(visit.store.calls.audio(id))
-    return visit.page("call.html", call=call, picture=draw_turns(call["turns"]), has_audio=has_audio)
+        return context.page("call_live.html", live=ringing, most_live=_MOST_LIVE)
+    has_audio = context.is_admin and bool(context.store.calls.audio(id))
+    return context.page("call.html", call=call, picture=draw_turns(call["turns"]), has_audio=has_audio)
 
 
 @router.post("/call/mark")
-def mark(visit: Admin, id: Field, label: Field) -> Response:
-    watched = visit.store.watchlist.mark(id, label)
-    return visit.done(f"Marked as {label}.{after_marking(label, watched)}", link("/call", id=id))
+def mark(context: Admin, id: Field, label: Field) -> Response:
+    watched = context.store.watchlist.mark(id, label)
+    return context.done(f"Marked as {label}.{after_marking(label, watched)}", link("/call", id=id))
 
 
 @router.post("/call/audio")
-def audio(visit: Admin, id: Field) -> Response:
-    return download("call.wav", "audio/wav", call_audio(visit.store, id))
+def audio(context: Admin, id: Field) -> Response:
+    return download("call.wav", "audio/wav", call_audio(context.store, id))
+
+
+@router.get("/phone")
+def phone_page(context: Admin, account: str = "") -> Response:
+    return context.page("phone.html", policies=context.policies, account=account, line=PATH)
+
+
+@router.websocket(PATH)
+async def test_call(socket: WebSocket) -> None:
+    """Test calls stay in the HTTP process, so they take nothing from the workers that carry real ones."""
+    service = socket.app.state.service
+    jobs = await asyncio.to_thread(service.jobs)
+    await socket.app.state.softphones.answer(socket, service.store.acting_as(socket.state.credential), jobs.start)

@@ -8,8 +8,8 @@ from random import Random
 import numpy as np
 from scipy import special
 
-from ivr.admin.tuning.study import CALLS, Change, Study
-from ivr.admin.tuning.trials import Attempts, Impostors, numbered, path_of
+from ivr.admin.tuning import CALLS
+from ivr.admin.tuning.study import ChangedCall, ImpostorTrials, ScoredAttempts, Study, numbered, path_of
 from ivr.results import Reason
 from ivr.store import Store
 from ivr.store.samples import SampledCall
@@ -33,7 +33,7 @@ _BY_CHANCE = 0.005
 
 @dataclass(frozen=True)
 class CrossScores:
-    impostors: Impostors
+    impostors: ImpostorTrials
     account_ids: list[str]  # by the number that `impostors` gives each
 
 
@@ -70,12 +70,12 @@ def cross_score(store: Store, verifier: Verifier, calls: Sequence[SampledCall]) 
                 if caller != account_id:
                     scores.append(score)
                     trials.append((int(evidence.arrays["digits"]), numbers[account_id], numbers[caller]))
-    return CrossScores(Impostors(np.array(scores), *np.array(trials, np.int64).reshape(-1, 3).T), accounts)
+    return CrossScores(ImpostorTrials(np.array(scores), *np.array(trials, np.int64).reshape(-1, 3).T), accounts)
 
 
-def study_calls(store: Store, verifier: Verifier, calls: Sequence[SampledCall], impostors: Impostors) -> Study:
+def study_calls(store: Store, verifier: Verifier, calls: Sequence[SampledCall], impostors: ImpostorTrials) -> Study:
     details = [each.call.details for each in calls]
-    attempts = Attempts(
+    attempts = ScoredAttempts(
         np.array([path_of(d.get("looks") or [(d["digits"], d["score"])]) for d in details]).reshape(-1, len(LOOKS)),
         # Only on a call can more digits be asked for.
         np.array([d["digits"] if d["source"] == "call" else MOST_DIGITS for d in details], np.int64),
@@ -105,13 +105,13 @@ def _probes(calls: Sequence[SampledCall]) -> list[SampledCall]:
     return [call for rank, call in ranked[:_MOST_PROBES] if rank <= _PROBES_OF_ONE_CALLER]
 
 
-def _describe(sampled: SampledCall) -> Change:
+def _describe(sampled: SampledCall) -> ChangedCall:
     call, details = sampled.call, sampled.call.details
     # A call that was stopped for another reason is judged here by its voice alone.
     passed = call.reason != Reason.VOICE_DIFFERS and details["score"] >= (details.get("threshold") or np.inf)
     was = Decision.ACCEPT if passed or call.reason == Reason.VOICE_MATCHED else Decision.REJECT
     policy = details.get("policy")
-    return Change(call.call_id, sampled.account_id, call.ended_at, details["score"], call.label, policy, was, was)
+    return ChangedCall(call.call_id, sampled.account_id, call.ended_at, details["score"], call.label, policy, was, was)
 
 
 @dataclass(frozen=True)

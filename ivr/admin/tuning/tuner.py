@@ -1,27 +1,25 @@
 """Makes studies, and for a server keeps them fresh in the background, so that no page waits for one."""
 
+from __future__ import annotations
+
 import logging
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ivr.admin.tuning.own_calls import (
-    Concern,
-    CrossScores,
-    cross_score,
-    easily_imitated,
-    often_rejected,
-    sample_calls,
-    study_calls,
-)
-from ivr.admin.tuning.study import CALLS, FILE, Study, study_file
+from ivr.admin.tuning import CALLS, FILE
 from ivr.jobs.priority import give_way
 from ivr.store import Store
 from verifier.audio import Seconds
 from verifier.decision import OperatingPoint
-from verifier.engine import Verifier
 from verifier.errors import DoplineError, InputError
+
+if TYPE_CHECKING:
+    from ivr.admin.tuning.own_calls import Concern, CrossScores
+    from ivr.admin.tuning.study import Study
+    from verifier.engine import Verifier
 
 _PATIENCE: Seconds = 0.1
 _LIFETIME: Seconds = 600  # calls expire, and that leaves no trace in the audit trail
@@ -35,13 +33,14 @@ log = logging.getLogger(__name__)
 class Tuner:
     def __init__(self, store: Store, verifier: Callable[[], Verifier]) -> None:
         self.problem = ""  # why the last study failed, if it did
-        self._store, self._verifier = store, verifier
+        self._store = store
+        self._verifier = verifier
         self._studies: dict[str, Study] = {}
         self._concerns: list[Concern] = []
         self._cross: tuple[Verifier, CrossScores] | None = None
         self._file: tuple[Verifier, object] | None = None
-        self._revision, self._stale_at = -1, 0.0
-        self._next_study_at = self._next_cross_at = 0.0
+        self._revision = -1
+        self._stale_at = self._next_study_at = self._next_cross_at = 0.0
         self._thread = threading.Thread()
         self._starting = threading.Lock()
 
@@ -50,14 +49,14 @@ class Tuner:
         return self._thread.is_alive()
 
     def latest(self, source: str = CALLS) -> Study | None:
-        """None until the first is ready. It may be behind the store, if it is `updating` or has just been."""
+        """The newest study, or None until the first is ready. It may be a little behind the store."""
         if source not in (CALLS, FILE):
             raise InputError(f"a study is of {CALLS} or of a {FILE}, not {source!r}")
         self._catch_up()
         return self._studies.get(source)
 
     def concerns(self) -> list[Concern]:
-        """The worst of each kind first. It waits no longer than `latest`."""
+        """The accounts that stand out, the worst of each kind first. It waits no longer than `latest`."""
         self._catch_up()
         return self.known_concerns()
 
@@ -69,17 +68,25 @@ class Tuner:
     def refresh(self) -> None:
         """Does the work now, however long it takes."""
         store, verifier = self._store, self._verifier()
-        calibration, revision, cpu = verifier.model.calibration, store.samples.revision(), time.thread_time()
+        from ivr.admin.tuning import own_calls, study  # only now, since a server imports SciPy with its verifier
+
+        calibration = verifier.model.calibration
+        revision = store.samples.revision()
+        cpu = time.thread_time()
         if self._file != (file := (verifier, store.score_file.loaded_at())):
-            self._studies[FILE], self._file = _warmed(study_file(store, calibration)), file
-        calls, rejected = sample_calls(store, verifier), often_rejected(store)
-        took, is_whole = time.thread_time() - cpu, time.monotonic() >= self._next_cross_at
+            self._studies[FILE] = _warmed(study.study_file(store, calibration))
+            self._file = file
+        calls = own_calls.sample_calls(store, verifier)
+        rejected = own_calls.often_rejected(store)
+        took = time.thread_time() - cpu
+        is_whole = time.monotonic() >= self._next_cross_at
         if self._cross is None or self._cross[0] is not verifier or is_whole:
-            self._cross = verifier, cross_score(store, verifier, calls)
+            self._cross = verifier, own_calls.cross_score(store, verifier, calls)
             self._next_cross_at = _after_rest(time.thread_time() - cpu - took, _REST_AFTER_CROSS_SCORING)
-        self._concerns = [*rejected, *easily_imitated(self._cross[1], calibration)]
-        self._studies[CALLS] = _warmed(study_calls(store, verifier, calls, self._cross[1].impostors))
-        self._revision, self._stale_at = revision, time.monotonic() + _LIFETIME if is_whole else self._next_cross_at
+        self._concerns = [*rejected, *own_calls.easily_imitated(self._cross[1], calibration)]
+        self._studies[CALLS] = _warmed(own_calls.study_calls(store, verifier, calls, self._cross[1].impostors))
+        self._revision = revision
+        self._stale_at = time.monotonic() + _LIFETIME if is_whole else self._next_cross_at
         self._next_study_at = _after_rest(took, _REST_AFTER_STUDY)
 
     def _catch_up(self) -> None:
@@ -107,7 +114,7 @@ def _after_rest(work: Seconds, times: float) -> float:
 
 
 def _warmed(study: Study) -> Study:
-    """With what it computes only once already done."""
+    """The study, with what it computes only once already done."""
     _ = study.picture
     study.estimate(OperatingPoint())
     return study

@@ -1,10 +1,9 @@
 import time
 
 import pytest
-from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from dopline.web.api import mount_api
+from dopline.web.app import make_app
 from ivr.admin.setup import open_store, set_up
 from ivr.config import read_config
 from ivr.service.main import Service
@@ -32,7 +31,6 @@ class Api:
 def api(tmp_path, monkeypatch, verifier):
     monkeypatch.setattr(VerifierSettings, "load", lambda _: verifier)
     set_up(path := write_config(tmp_path / "dopline.toml", [AMI], call={"enrol_takes": 3}))
-    with open_store(config := read_config(path), "server") as store:
-        mount_api(app := FastAPI(), Service(config, store, 1, "text"))
-        with TestClient(app) as client:
-            yield Api(client, store)
+    config = read_config(path)
+    with open_store(config, "server") as store, TestClient(make_app(Service(config, store, 1, "text"))) as client:
+        yield Api(client, store)

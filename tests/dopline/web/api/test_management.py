@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from dopline.web.api.gate import MOST_UPLOADS
+from dopline.web.api.middleware import MOST_UPLOADS
 from ivr.store import CallRecord
 
 TERMS = {"false_accept_rate": 0.0001, "min_digits": 8, "max_digits": 16, "shadow": False}
@@ -105,7 +105,7 @@ async def test_uploads_that_are_cut_off_give_their_places_back(api):
 
 
 def test_an_upload_past_the_limit_is_told_to_come_again(api, monkeypatch):
-    monkeypatch.setattr("dopline.web.api.gate.MOST_UPLOADS", 0)
+    monkeypatch.setattr("dopline.web.api.middleware.MOST_UPLOADS", 0)
     for path in ("/verifications/x", "/enrolments/x"):
         assert "send it again" in api("PUT", path, {}, expect=429)["error"]
 
@@ -116,3 +116,9 @@ def test_a_token_that_is_revoked_in_mid_request_changes_nothing(api, monkeypatch
     monkeypatch.setattr(api.store.tokens, "find", lambda secret: token)
     assert "has been removed" in api("POST", "/codes", {"account": "1"}, expect=403)["error"]
     assert api.store.accounts.all() == []
+
+
+def test_no_answer_may_be_cached_or_taken_for_a_page(api):
+    for headers in ({}, {"Authorization": f"Bearer {api.tokens['viewer']}"}):
+        sent = api.client.get("/api/v1/accounts", headers=headers).headers
+        assert (sent["cache-control"], sent["x-content-type-options"]) == ("no-store", "nosniff")

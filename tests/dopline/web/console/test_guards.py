@@ -11,7 +11,7 @@ from starlette.websockets import WebSocketDisconnect
 from dopline.web.app import make_app
 from dopline.web.console.app import ROUTERS
 from dopline.web.console.formats import STATIC_URL
-from dopline.web.console.gate import local_path
+from dopline.web.console.middleware import local_path
 from ivr.admin.setup import open_store
 from ivr.config import read_config
 from ivr.service.main import Service

@@ -2,8 +2,10 @@ import time
 
 import pytest
 
-from ivr.admin.tuning import Tuner, load_scores, own_calls, study_own_calls
-from ivr.admin.tuning.study import study_file
+from ivr.admin.tuning import own_calls
+from ivr.admin.tuning.own_calls import study_own_calls
+from ivr.admin.tuning.study import load_scores, study_file
+from ivr.admin.tuning.tuner import Tuner
 from ivr.store import CallRecord, Policy, Store
 from tests.whole_calls import enrolled, speakers_in
 from verifier.decision import OperatingPoint

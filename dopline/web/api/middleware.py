@@ -8,14 +8,14 @@ from fastapi import Depends, HTTPException, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ivr.service.main import Service
 from ivr.store import Role, Store, StoreError, Token
 
-LARGEST_UPLOAD, LARGEST_REQUEST = 16 << 20, 64 << 10
+LARGEST_UPLOAD = 16 << 20
+LARGEST_REQUEST = 64 << 10
 MOST_UPLOADS = 32  # at once
 MOST_UPLOAD_BYTES = 256 << 20  # at once
 MOST_JSON_VALUES = 1000  # each costs far more to parse and check than the few bytes that it takes to send
@@ -37,7 +37,7 @@ def failure(status: int, cause: str, **more: Any) -> JSONResponse:
 
 @dataclass(eq=False)
 class _Body:
-    """A request's, as far as it has come."""
+    """A request's body, as far as it has come."""
 
     limit: int
     is_json: bool
@@ -57,7 +57,9 @@ class _Body:
             raise HTTPException(413, f"the request has more than the limit of {MOST_JSON_VALUES:,} JSON values")
 
 
-class Gate:
+class TokenMiddleware:
+    """Leaves the `token` of a request in its state, and holds its body to the limits."""
+
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app = app
         self._store = store
@@ -78,18 +80,13 @@ class Gate:
                 self._make_room(body)
             return message
 
-        async def send_uncached(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
-            await send(message)
-
         try:
-            return await self._app(scope, receive_within_limits, send_uncached)
+            return await self._app(scope, receive_within_limits, send)
         finally:
             self._uploads.discard(body)
 
     def _make_room(self, upload: _Body) -> None:
-        """Only one that has all come takes a place, so slow ones keep nobody out."""
+        """Only an upload that has all come takes a place, so slow ones keep nobody out."""
         self._uploads.add(upload)
         if upload.is_whole and sum(each.is_whole for each in self._uploads) > MOST_UPLOADS:
             raise HTTPException(429, f"{MOST_UPLOADS} uploads are in progress, which is the limit; send it again")
@@ -125,14 +122,16 @@ async def _service(request: Request) -> Service:
 
 
 def _store_for(*roles: Role) -> Callable[..., Any]:
-    async def store(request: Request, service: Server, _: Annotated[object, Security(_IN_OPENAPI)]) -> Store:
+    """A dependency that checks the token's role, and gives the store as that token may use it."""
+
+    async def store(request: Request, service: CurrentService, _: Annotated[object, Security(_IN_OPENAPI)]) -> Store:
         require_role(request, *roles)
         return service.store.acting_as(request.state.token.credential)
 
     return store
 
 
-Server = Annotated[Service, Depends(_service)]
+CurrentService = Annotated[Service, Depends(_service)]
 AnyStore = Annotated[Store, Depends(_store_for(Role.VIEWER, Role.APPLICATION))]
 ViewersStore = Annotated[Store, Depends(_store_for(Role.VIEWER))]
 ApplicationsStore = Annotated[Store, Depends(_store_for(Role.APPLICATION))]

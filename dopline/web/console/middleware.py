@@ -1,4 +1,4 @@
-"""Stands before every route, so that one added later is closed until it is named here."""
+"""Who may use the console. It stands before every route, so that one added later is closed until it is named here."""
 
 from urllib.parse import urlencode, urlsplit
 
@@ -9,8 +9,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from dopline.web.api import bearer_token
 from dopline.web.api.app import PREFIX
+from dopline.web.api.middleware import bearer_token
 from ivr.softphone import messages
 from ivr.store import Role, Store, StoreError
 
@@ -20,12 +20,12 @@ LARGEST_UPLOAD = 64 << 20
 _LARGEST_FORM = 64 << 10
 _API = f"{PREFIX}/"
 _CHECK_FOR_THEMSELVES = ("/health", "/ready", "/metrics")
-POLICY = (
+CONTENT_POLICY = (
     "default-src 'none'; script-src 'self'; style-src {}; img-src data:; connect-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
 _HEADERS = {
-    "Content-Security-Policy": POLICY.format("'self'"),
+    "Content-Security-Policy": CONTENT_POLICY.format("'self'"),
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -38,8 +38,11 @@ def cookie_name(connection: HTTPConnection, purpose: str = "login") -> str:
     return "_".join(filter(None, ["dopline", purpose, "".join(filter(str.isalnum, _host(connection)))]))
 
 
-class Gate:
-    """Leaves the `login` of a request in its state, or for a softphone, the `credential`."""
+class LoginMiddleware:
+    """Leaves the `login` of a request in its state, or for a softphone, the `credential`.
+
+    It also adds the security headers to every answer, the API's included.
+    """
 
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app = app
@@ -61,7 +64,8 @@ class Gate:
         await (refusal or self._app)(scope, receive, send_with_headers)
 
     async def _refuse(self, request: HTTPConnection) -> Response | None:
-        path, reads = request.scope["path"], request.scope["method"] in ("GET", "HEAD")
+        path = request.scope["path"]
+        reads = request.scope["method"] in ("GET", "HEAD")
         if not reads and _is_from_elsewhere(request):
             return PlainTextResponse("This form was sent from another site.\n", 403)
         try:
