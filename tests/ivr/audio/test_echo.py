@@ -22,7 +22,7 @@ PATHS = {
 
 
 @pytest.fixture(scope="module", params=VOICES)
-def exchange(request, verifier):
+def harness(request, verifier):
     with enrolled(verifier, speakers_for(request)) as harness:
         yield harness
 

@@ -13,7 +13,7 @@ from verifier.decision import OperatingPoint
 
 
 @pytest.fixture
-def exchange(verifier):
+def harness(verifier):
     with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), lockouts=True, adapt=True) as harness:
         yield harness
 

@@ -22,7 +22,7 @@ from verifier.types import DIGITS, Take
 
 
 @pytest.fixture
-def exchange(verifier):
+def harness(verifier):
     with enrolled(verifier, speakers_in(SYNTHETIC_WORDS), lockouts=True, adapt=True) as harness:
         yield harness
 

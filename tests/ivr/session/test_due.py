@@ -11,7 +11,7 @@ from tests.whole_calls import enrolled, speakers_in
 
 
 @pytest.fixture(scope="module")
-def exchange(verifier):
+def harness(verifier):
     with enrolled(verifier, speakers_in(SYNTHETIC_WORDS)) as harness:
         yield harness
 

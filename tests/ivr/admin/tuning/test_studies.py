@@ -15,7 +15,7 @@ DEFAULT, STRICT = OperatingPoint(), OperatingPoint(0.00001)
 
 
 @pytest.fixture
-def exchange(verifier, corpus):
+def harness(verifier, corpus):
     with enrolled(verifier, speakers_in(corpus / "dev" / "words.csv")[:5]) as harness:
         yield harness
 
