@@ -8,7 +8,6 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from ivr.jobs.priority import give_way
 from ivr.jobs.runner import JobRunner
 from ivr.session.events import JobDone, JobFailed
 from ivr.session.jobs import Hear, Job, SaveEnrolment, WindUp

@@ -6,12 +6,13 @@ import secrets
 from dataclasses import replace
 from random import Random
 
+from ivr.audio.endpointing import MARGIN
 from ivr.audio.prompts import PromptSet
 from ivr.results import CallRequest, Ending, Outcome, Purpose, Reason, Result
 from ivr.session.actions import Action, Decided, Finish, Question, RunJob
 from ivr.session.dialogue import EVEN_PAUSE, KEY_TRIES, CallEnded, Dialogue, Step
 from ivr.session.enrolment import Enrolment
-from ivr.session.events import Event
+from ivr.session.events import Audio, Event
 from ivr.session.jobs import Admit, Conclude, WindUp
 from ivr.session.verification import Verification
 from ivr.settings import CallSettings
@@ -33,6 +34,7 @@ class Session:
         self._verification = Verification(self._dialogue, rng)
         self._enrolment = Enrolment(self._dialogue, rng)
         self._script: Step[None] | None = None
+        self._script_due: Seconds = 0
         # Audio and keys may be held back until then, and given in one piece: that costs far less than frame by frame.
         self.due: Seconds = 0
 
@@ -45,12 +47,18 @@ class Session:
         """`now` is on any clock that never runs backwards. Events after Finish are ignored."""
         if self._script is None:
             return []
-        self._dialogue.receive(event, now)
+        dialogue = self._dialogue
+        dialogue.receive(event, now)
+        # Most events are a quiet line, for which the script need not be woken.
+        if isinstance(event, Audio) and now < self._script_due and not dialogue.hears_speech:
+            self.due = min(self._script_due, now + MARGIN)
+            return []
         return self._advance()
 
     def _advance(self) -> list[Action]:
         if self._script is not None:
-            self.due = min(next(self._script, math.inf), self._dialogue.due())
+            self._script_due = next(self._script, math.inf)
+            self.due = min(self._script_due, self._dialogue.next_change(), self._dialogue.now + MARGIN)
         actions, self._dialogue.actions = self._dialogue.actions, []
         if actions and isinstance(actions[-1], Finish):
             self._script = None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from ivr.audio import LONGEST_DELAY
-from ivr.audio.endpointing import MARGIN, Endpointer
+from ivr.audio.endpointing import Endpointer
 from ivr.audio.prompts import PromptSet
 from ivr.results import Ending, Reason, Result
 from ivr.session.actions import Action, Heard, Play, Question, RunJob, SpeechEnded, StopPlaying
@@ -93,9 +93,13 @@ class Dialogue:
             ahead.has_ended = True
             self.actions.append(SpeechEnded())
 
-    def due(self) -> Seconds:
-        """When a pause in the caller's speech, or its end, could next be found."""
-        return min(self._endpointer.next_change(self.now), self.now + MARGIN)
+    @property
+    def hears_speech(self) -> bool:
+        return self._endpointer.has_new_speech
+
+    def next_change(self) -> Seconds:
+        """When a pause in the caller's speech so far, or its end, could be found."""
+        return self._endpointer.next_change(self.now)
 
     # Jobs
 

@@ -87,16 +87,23 @@ class Switchboard:
         line.hand_back()
 
     def _beat(self, deadline: Seconds) -> None:
-        talking = [line for line in self._lines if line.is_open]
-        for line in talking:
-            line.send(next(line.playout.frames))
+        began = self._loop.time()
+        due = []
+        talking = 0
+        for line in self._lines:
+            if line.is_open:
+                line.send(next(line.playout.frames))
+                talking += 1
+            if line.read_by <= began:
+                due.append(line)
         now = self._loop.time()
-        self.tally.frames += len(talking)
+        self.tally.frames += talking
         if now - deadline > LATE:
-            self.tally.late_frames += len(talking)
-        for line in [line for line in self._lines if line.read_by <= now and not line.is_closed]:
-            line.poll(now)
-        if closing := len(self._lines) - len(talking):
+            self.tally.late_frames += talking
+        for line in due:
+            if not line.is_closed:
+                line.poll(now)
+        if closing := len(self._lines) - talking:
             self._clear_away(closing)
 
     def _clear_away(self, closing: int) -> None:
