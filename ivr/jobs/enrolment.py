@@ -9,7 +9,7 @@ from ivr.results import Ending, Reason, Result
 from ivr.session.enrolment import complaint_about, usable_runs
 from ivr.store import Authority, CodeSpent, Consent, NewVoice, NotFound, Store
 from ivr.store.errors import Damaged, RightsLost
-from ivr.store.voices import VOUCHED, voiceprint_from_usable
+from ivr.store.voices import voiceprint_from_usable
 from verifier.audio import excerpt, from_pcm, to_pcm
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
@@ -46,12 +46,18 @@ def usable_takes(turn: SpokenTurn) -> Iterator[Take]:
 
 
 def enrol_answers(
-    verifier: Verifier, store: Store, account: str, turns: Sequence[SpokenTurn], consent: Consent, authority: Authority
+    verifier: Verifier,
+    store: Store,
+    account: str,
+    turns: Sequence[SpokenTurn],
+    consent: Consent,
+    authority: Authority,
+    on_a_call: bool = False,
 ) -> Ending:
     """From the answers to prompts, on a call or over HTTP."""
     voice, answers = new_voice(verifier, [take for turn in turns for take in usable_takes(turn)], consent)
     try:
-        held = submit_enrolment(verifier, store, account, voice, answers, authority)
+        held = submit_enrolment(verifier, store, account, voice, answers, authority, on_a_call)
     except CodeSpent:
         return Result.REJECTED, Reason.BAD_CODE
     except NotFound:
@@ -67,12 +73,16 @@ def submit_enrolment(
     account: str,
     voice: NewVoice,
     answers: Sequence[Answer],
-    authority: Authority = VOUCHED,
+    authority: Authority,
+    on_a_call: bool = False,
 ) -> Reason | None:
-    """Saves the voice, or else holds it for an operator and says why."""
+    """Saves the voice, or else holds it for an operator and says why.
+
+    Recordings can be mixed up. The answers of one call cannot, so its caller is spared the check for one voice.
+    """
     if is_watched(verifier, store, voice.voiceprint):
         cause = Reason.WATCHLISTED
-    elif not is_one_voice(verifier, answers):
+    elif not (on_a_call or is_one_voice(verifier, answers)):
         cause = Reason.MIXED_VOICES
     elif not _may_replace(verifier, store, account, answers):
         cause = Reason.VOICE_DIFFERS

@@ -11,7 +11,7 @@ from typing import Any
 from ivr.jobs.runner import JobRunner
 from ivr.session.events import JobDone, JobFailed
 from ivr.session.jobs import Hear, Job, SaveEnrolment, WindUp
-from ivr.store.attempts import LONGEST_ATTEMPT
+from ivr.store.attempts import ABANDONED_AFTER
 from verifier.audio import Seconds
 
 _RETRY_INTERVAL: Seconds = 1
@@ -38,7 +38,7 @@ class JobPool:
         threads = self._storing if waits else self._own.get(type(job), self._storing)
         run = partial(asyncio.get_running_loop().run_in_executor, threads, self._runner.run, job, asked_at)
         if isinstance(job, WindUp) and job.unrecorded:
-            return asyncio.create_task(_keep_trying(run, asked_at + LONGEST_ATTEMPT))
+            return asyncio.create_task(_keep_trying(run, asked_at + ABANDONED_AFTER))
         return run()
 
 

@@ -153,7 +153,8 @@ class JobRunner:
         turns = self._call(job).turns(job.numbers)
         consent = Consent(job.wording, "keypad", datetime.now(UTC) - timedelta(seconds=job.consented_ago))
         authority = Authority(job.code, job.account_id, job.request.placed_by)
-        return enrol_answers(self._examiner().verifier, self.store, job.request.account, turns, consent, authority)
+        verifier = self._examiner().verifier
+        return enrol_answers(verifier, self.store, job.request.account, turns, consent, authority, on_a_call=True)
 
     def _conclude(self, job: jobs.Conclude, call: _Call) -> Outcome:
         numbers = [turn.number for turn in job.turns if turn.number is not None]

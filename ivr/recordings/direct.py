@@ -1,4 +1,4 @@
-"""Enrolment and verification from recordings, by the jobs that a call runs."""
+"""Enrolment and verification from recordings, that a command or a program gives."""
 
 import uuid
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from ivr.policy import Policy
 from ivr.results import CallRequest, Ending, Reason, Result, check_account_name
 from ivr.session.jobs import Attempt, Conclude
 from ivr.settings import CallSettings
-from ivr.store import Conflict, Consent, Standing, Store, StoreError, Voice
+from ivr.store import Authority, Conflict, Consent, Standing, Store, StoreError, Voice
 from verifier.asr.free_speech import FreeSpeech
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE, Seconds
 from verifier.decision import Decision
@@ -38,12 +38,13 @@ _REFUSALS: dict[str | None, Ending] = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """True only for an accept, so `if installation.verify(...)` is safe."""
+    """How a recording fared. True only for an accept, so `if installation.verify(...)` is safe.
+
+    Decisions: accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted, locked, not-enrolled or shadow.
+    """
 
     account: str
-    decision: (
-        str  # accept, unsure, reject, wrong-digits, no-speech, replayed, watchlisted, locked, not-enrolled, shadow
-    )
+    decision: str
     score: float | None = None  # given only if the digits were right, or the speech was free
     heard: str = ""
     call_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -55,11 +56,12 @@ class Verdict:
 def enrol_recordings(
     verifier: Verifier, store: Store, account: str, takes: Sequence[Take], consent: str | Consent
 ) -> None:
+    authority = Authority(account_id=store.accounts.id_of(account))
     checked = within_limit(_checked(take, LONGEST_RECORDING) for take in takes)
     method = "stated by an operator" if consent else "not recorded"
     agreed = consent if isinstance(consent, Consent) else Consent(consent, method, datetime.now(UTC))
     voice, answers = new_voice(verifier, checked, agreed, verifier.enrol(checked))
-    if cause := submit_enrolment(verifier, store, account, voice, answers):
+    if cause := submit_enrolment(verifier, store, account, voice, answers, authority):
         raise InputError(f"{_WHY_HELD[cause]}, so this enrolment waits for approval; see `dopline held list`")
 
 
@@ -102,8 +104,10 @@ def require_enrolled(store: Store, account: str) -> None:
 
 def judge(examiner: Examiner, request: CallRequest, attempt: Attempt, voice: Voice | None, take: Take) -> Verdict:
     """Ends an attempt that has begun, and records it."""
-    is_free, is_open = isinstance(take, FreeSpeech), attempt.standing is Standing.OPEN
-    job, scoring = Conclude(request.call_id, request, None, attempt=attempt), None
+    is_free = isinstance(take, FreeSpeech)
+    is_open = attempt.standing is Standing.OPEN
+    job = Conclude(request.call_id, request, None, attempt=attempt)
+    scoring = None
     try:
         answer = examiner.verifier.hear(take.samples, take.digits)
         asking = _REFUSALS.get(refusal(answer, is_free)) if is_open and voice else None

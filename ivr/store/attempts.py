@@ -20,7 +20,7 @@ from ivr.store.keys import Owner
 from ivr.store.schema import accounts, attempts
 from verifier.audio import Seconds
 
-LONGEST_ATTEMPT: Seconds = 1800  # far longer than any call or challenge, so one that is older was left by a fault
+ABANDONED_AFTER: Seconds = 1800  # far longer than any call or challenge, so an older attempt was left by a fault
 _LONGEST_LOCK = 3650 * DAY
 _CLOCK_SKEW: Seconds = 300  # between servers
 _UPDATE = update(accounts).where(accounts.c.id == bindparam("of"))
@@ -131,7 +131,7 @@ class Attempts:
     def recover(self, worker: str | None = None) -> int:
         """Withdraws the attempts that a dead worker left, or else those that are too old to be under way."""
         database, now = self._database, self._database.now()
-        left = attempts.c.begun_at < now - LONGEST_ATTEMPT if worker is None else attempts.c.worker == worker
+        left = attempts.c.begun_at < now - ABANDONED_AFTER if worker is None else attempts.c.worker == worker
         unknown = attempts.c.account_id.is_(None) & (attempts.c.begun_at < now - CALL_DAYS * DAY)
         with database.writing() as connection:
             withdrawn = self._withdraw(connection, left)

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from sqlalchemy import URL, insert, select
+from sqlalchemy import URL, insert, inspect, select
 
 from ivr.admin.setup import open_store, set_up
 from ivr.audio.prompts import PromptSet
@@ -63,6 +63,7 @@ class Load:
     calls: int
     idle_accounts: int = 0
     abandoned: float = 0  # the share of callers who hang up at their first digit
+    database: str = ""  # the URL of an empty PostgreSQL database, in place of SQLite
     seed: int = 0
 
     def measure(self) -> dict[str, Any]:
@@ -78,7 +79,7 @@ class Load:
     async def _measure(self, config: Path, core: int) -> dict[str, Any]:
         async with StandInPbx(PromptDetector(PromptSet.load())) as pbx:
             # The callers share a few accounts and reuse their words. Each check still runs, but must let them by.
-            lenient: dict[str, Table] = {"store": NO_LOCKS, "call": {"refuse_replays": False}}
+            lenient: dict[str, Table] = {"store": {**NO_LOCKS, "url": self.database}, "call": {"refuse_replays": False}}
             # A line's next call can arrive before the server has seen its last one go.
             write_config(config, [pbx.ami.settings], server={"max_calls": 2 * self.concurrent}, **lenient)
             self._install(config)
@@ -96,8 +97,12 @@ class Load:
         return {"start_up_s": round(start_up, 1), **_summary(placing.result(), pbx, server, samples)}
 
     def _install(self, path: Path) -> None:
-        set_up(path)
         config = read_config(path)
+        if self.database:
+            with closing(Transactions(config.store.address)) as database, database.reading() as connection:
+                if inspect(connection).get_table_names():
+                    raise InputError(f"{database.location}: is in use; the benchmark needs an empty database")
+        set_up(path)
         with open_store(config) as store:
             self.population.enrol(Backend(Verifier.load(), store, config.call, PromptSet.load()))
         add_idle_accounts(config.store.address, self.idle_accounts)

@@ -13,6 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--speakers", type=between(2, 10_000), default=10, metavar="N", help="speakers who call (default: 10)")
     add("--accounts", type=between(0, 10_000_000), default=0, metavar="N", help="more accounts, which never call")
     add("--abandon", type=between(0, 100), default=0, metavar="PERCENT", help="callers who hang up at the first digit")
+    add(
+        "--database",
+        default="",
+        metavar="URL",
+        help="an empty PostgreSQL database, which is left full (default: SQLite)",
+    )
     add_json(parser)
 
 
@@ -24,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
     population = Population(read_speakers(args.words)[: args.speakers], LINES["clean"])
     figures = Load(
-        population, args.concurrent, args.calls or 4 * args.concurrent, args.accounts, args.abandon / 100
+        population, args.concurrent, args.calls or 4 * args.concurrent, args.accounts, args.abandon / 100, args.database
     ).measure()
     print(json.dumps(figures) if args.json else "\n".join(f"{name:<24}{value}" for name, value in figures.items()))
     return 0

@@ -9,7 +9,7 @@ import pytest
 from ivr.admin.export import export_account
 from ivr.jobs.enrolment import approve_enrolment, new_voice, submit_enrolment
 from ivr.jobs.watchlist import watched_call
-from ivr.store import CallRecord, Consent, NewVoice, Rules, Store, Traces
+from ivr.store import Authority, CallRecord, Consent, NewVoice, Rules, Store, Traces
 from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
 from verifier.engine import Verifier
@@ -82,7 +82,10 @@ def test_a_damaged_entry_on_the_watchlist_fails_no_call(verifier, store, flagged
 def test_an_account_whose_voice_cannot_be_opened_can_enrol_again_through_an_operator(verifier, store, words):
     ring(verifier, store, "1", words[0][0])
     damage(store, "voice_parts", "sealed")
-    assert submit_enrolment(verifier, store, "1", *new_voice(verifier, words[0][1], CONSENT)) == "voice-differs"
+    assert (
+        submit_enrolment(verifier, store, "1", *new_voice(verifier, words[0][1], CONSENT), Authority())
+        == "voice-differs"
+    )
     approve_enrolment(verifier, store, "1", store.held.all()[0].id)
     assert store.voices.load("1", verifier)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ivr.results import Purpose
 from ivr.settings import DAY
 from ivr.store import Standing
-from ivr.store.attempts import LONGEST_ATTEMPT, Count
+from ivr.store.attempts import ABANDONED_AFTER, Count
 from ivr.store.guesses import is_withheld
 from tests.attempts import begin, end, succeed
 
@@ -61,7 +61,7 @@ def test_the_attempts_of_a_dead_worker_are_taken_off_the_count(bench, store):
         store.attempts.begin("1", call, "123456", "other" if call == "a" else "dead")
     assert (store.attempts.recover("dead"), store.attempts.recover("dead"), store.attempts.recover()) == (4, 0, 0)
     assert (store.accounts.get("1").standing, store.accounts.get("1").failures) == (Standing.OPEN, 1)
-    bench.now += LONGEST_ATTEMPT + 1
+    bench.now += ABANDONED_AFTER + 1
     assert (store.attempts.recover(), store.accounts.get("1").failures) == (1, 0)
 
 
@@ -80,7 +80,7 @@ def test_an_unanswered_challenge_is_recorded_and_stays_counted(bench, store):
     store.challenges.put("1", Purpose.VERIFY, {"call_id": "call", "caller_id": ""}, 120)
     store.challenges.expire()
     assert actions(store)[-1] == "challenge-issued"
-    bench.now += LONGEST_ATTEMPT + 1
+    bench.now += ABANDONED_AFTER + 1
     store.challenges.expire()
     store.attempts.recover()
     entry = store.audit.entries()[-1]
