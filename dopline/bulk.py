@@ -1,6 +1,7 @@
 """Enrolment from a table: whose each recording is, whether they agreed, and going on past a bad row."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from dopline.installation import Installation
 from ivr.results import check_account_name
 from ivr.store import Consent, Standing
+from verifier.asr.free_speech import FreeSpeech
 from verifier.audio import LONGEST_RECORDING, SAMPLE_RATE
 from verifier.errors import InputError
 from verifier.formats.tables import Row, column_name, read_table
@@ -46,7 +48,7 @@ _SPREADSHEET_DIGITS = 15
 def read_enrolment_table(
     path: Path, columns: Sequence[str], ignored: Collection[str], skip: Callable[[InputError], None] | None = None
 ) -> list[Row]:
-    """Less the rows kept for tests. An unknown column is refused: it may tell two people apart, or say no."""
+    """The rows not kept for tests. An unknown column is refused: it may tell two people apart, or say no."""
     passed_over = dict.fromkeys(map(column_name, ignored), "")
     if meant := passed_over.keys() & _COLUMNS.keys():
         raise InputError(f"the column {min(meant)!r} has a meaning here, so it cannot be ignored")
@@ -55,6 +57,19 @@ def read_enrolment_table(
     if not (rows := [row for row in rows if row.get("use").lower() != "test"]):
         raise InputError(f"{path}: every row's use is test")
     return rows
+
+
+def rows_of_account(path: Path, account: str, ignored: Collection[str], may_be_free: bool) -> list[Row]:
+    """All the rows, if the table has no column for the account."""
+    rows = read_enrolment_table(path, ["path"] if may_be_free else ["path", "digits"], ignored)
+    account = unicodedata.normalize("NFC", account)
+    if rows[0].has("account") and not (rows := [row for row in rows if row.account() == account]):
+        raise InputError(f"{path}: has no rows for account {account!r}")
+    return rows
+
+
+def take_of(row: Row, may_be_free: bool = False) -> Take:
+    return FreeSpeech(row.samples()) if may_be_free and not row.get("digits") else Take(row.samples(), row.digits())
 
 
 def _refuse_zeroed_accounts(rows: Sequence[Row]) -> None:
@@ -111,7 +126,7 @@ def _agreeing(rows: Sequence[Row], column: str) -> Row:
 
 
 def _stating(rows: Sequence[Row], column: str) -> Row:
-    """The first with a value there, or else the first of all."""
+    """The first row with a value in that column, or else the first of all."""
     return next((row for row in rows if row.get(column)), rows[0])
 
 
@@ -164,7 +179,7 @@ class BulkEnrolment:
         room = LONGEST_RECORDING * SAMPLE_RATE
         for row in rows:
             try:
-                take = Take(row.samples(), row.digits())
+                take = take_of(row)
                 if len(take.samples) > room:
                     raise row.error(f"left out: an enrolment may hold at most {LONGEST_RECORDING:.0f} s in all")
                 self._check(row, take)

@@ -44,6 +44,16 @@ SUBCOMMANDS = {
         "load": "carry many calls at once in real time",
     },
 }
+# The modules that hold several commands. Each has a function `declare_NAME`, which adds its arguments and sets `run`.
+_GROUPS = {
+    "server": ("init", "doctor", "serve"),
+    "accounts": ("accounts", "held"),
+    "calls": ("calls", "watchlist"),
+    "access": ("users", "tokens"),
+    "tuning": ("tune", "policies", "adapt"),
+    "recordings": ("enrol", "enrol-all", "verify"),
+    "simulation": ("demo", "sim"),
+}
 _SIMULATING = ("demo", "phone", "sim", "benchmark")
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -58,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run_command(
     parser: argparse.ArgumentParser, commands: Mapping[str, str], package: str, argv: Sequence[str] | None
 ) -> int:
-    """Each command is a module of `package`, with `add_arguments` and `run`."""
+    """Each command is a module of `package`, with `add_arguments` and `run`, unless it is in one of `_GROUPS`."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser.add_argument("--version", action="version", version=_version() if "--version" in arguments else "")
     _add_commands(parser, commands, package, arguments)
@@ -68,7 +78,7 @@ def run_command(
     args = parser.parse_args(arguments)
     atexit.register(gc.freeze)  # or Python spends a fifth of a second taking the libraries apart
     try:
-        status = int(args.run_command(args))
+        status = int(args.run(args))
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as under `| head`
@@ -103,9 +113,12 @@ def _add_commands(
         require_own("ivr")
         if name in _SIMULATING:
             require_own("sim")
+        function = name.replace("-", "_")
         if name in SUBCOMMANDS:
             _add_commands(subparser, SUBCOMMANDS[name], f"{package}.{name}", arguments[1:])
+        elif group := next((each for each in _GROUPS if name in _GROUPS[each] and commands is COMMANDS), None):
+            getattr(importlib.import_module(f"{package}.{group}"), f"declare_{function}")(subparser)
         else:
-            command = importlib.import_module(f"{package}.{name.replace('-', '_')}")
+            command = importlib.import_module(f"{package}.{function}")
             command.add_arguments(subparser)
-            subparser.set_defaults(run_command=command.run)
+            subparser.set_defaults(run=command.run)

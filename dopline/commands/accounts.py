@@ -1,3 +1,5 @@
+"""`accounts` and `held`: accounts, and the enrolments that wait for an operator."""
+
 from __future__ import annotations
 
 import argparse
@@ -5,17 +7,16 @@ import math
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dopline.commands.common import Actions, Report, cell, facts, run_on_store, save_privately, scoring_verifier, table
+from dopline.commands.common import Actions, Output, cell, facts, save_privately, scoring_verifier, table
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ivr.store import Store
 
-run = run_on_store
 _HOUR = timedelta(hours=1)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def declare_accounts(parser: argparse.ArgumentParser) -> None:
     add = Actions(parser).add
     add("code", _code, "issue a one-time enrolment code, creating the account if it is new", "account").add_argument(
         "--hours", type=float, help="how long it lasts (default: 24)"
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _code(store: Store, args: argparse.Namespace) -> Report:
+def _code(store: Store, args: argparse.Namespace) -> Output:
     from ivr.store.codes import DEFAULT_LIFETIME, LONGEST_LIFETIME
 
     if args.hours is not None and not (math.isfinite(args.hours) and 0 < args.hours <= LONGEST_LIFETIME / _HOUR):
@@ -47,7 +48,7 @@ def _code(store: Store, args: argparse.Namespace) -> Report:
     )
 
 
-def _list(store: Store, args: argparse.Namespace) -> Report:
+def _list(store: Store, args: argparse.Namespace) -> Output:
     accounts = [vars(account) for account in store.accounts.all() if args.standing in (None, account.standing)]
     columns = ("name", "standing", "failures", "enrolled_at", "verified_at", "code_expires_at", "policy", "expires_at")
     none = (
@@ -58,7 +59,7 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
     return accounts, table(accounts, columns) or none
 
 
-def _concerns(store: Store, args: argparse.Namespace) -> Report:
+def _concerns(store: Store, args: argparse.Namespace) -> Output:
     from ivr.admin.tuning.tuner import Tuner
 
     tuner = Tuner(store, lambda: scoring_verifier(store, args))
@@ -67,12 +68,12 @@ def _concerns(store: Store, args: argparse.Namespace) -> Report:
     return concerns, table(concerns, ("account", "kind", "text")) or "No account stands out."
 
 
-def _policy(store: Store, args: argparse.Namespace) -> Report:
+def _policy(store: Store, args: argparse.Namespace) -> Output:
     store.policies.assign(args.account, args.name)
     return {"account": args.account, "policy": args.name}, f"Account {args.account} follows policy {args.name}."
 
 
-def _show(store: Store, args: argparse.Namespace) -> Report:
+def _show(store: Store, args: argparse.Namespace) -> Output:
     from ivr.admin.export import describe_account
 
     account = describe_account(store, args.account)
@@ -88,29 +89,61 @@ def _show(store: Store, args: argparse.Namespace) -> Report:
     return account, "\n\n".join(filter(None, sections))
 
 
-def _unlock(store: Store, args: argparse.Namespace) -> Report:
+def _unlock(store: Store, args: argparse.Namespace) -> Output:
     store.attempts.unlock(args.account)
     return {"account": args.account, "unlocked": True}, f"Unlocked account {args.account}."
 
 
-def _keep(store: Store, args: argparse.Namespace) -> Report:
+def _keep(store: Store, args: argparse.Namespace) -> Output:
     store.expiry.keep(args.account)
     return {"account": args.account, "kept": True}, f"Account {args.account} is kept, as if it had been used now."
 
 
-def _revert(store: Store, args: argparse.Namespace) -> Report:
+def _revert(store: Store, args: argparse.Namespace) -> Output:
     store.voices.revert(args.account)
     return {"account": args.account, "reverted": True}, f"Account {args.account} is back to its enrolment."
 
 
-def _export(store: Store, args: argparse.Namespace) -> Report:
+def _export(store: Store, args: argparse.Namespace) -> Output:
     from ivr.admin.export import export_account
 
     return save_privately(args.file, export_account(store, args.account))
 
 
-def _erase(store: Store, args: argparse.Namespace) -> Report:
+def _erase(store: Store, args: argparse.Namespace) -> Output:
     if not args.yes:
         raise InputError(f"erasing account {store.accounts.get(args.account).name} cannot be undone; add --yes")
     store.accounts.erase(args.account)
     return {"account": args.account, "erased": True}, f"Erased account {args.account}."
+
+
+def declare_held(parser: argparse.ArgumentParser) -> None:
+    add = Actions(parser).add
+    add("list", _list_held, "list the enrolments that wait for approval")
+    add("audio", _audio_held, "write one's speech to a WAV file", "account", "file")
+    add("approve", _approve_held, "make it the account's voice", "account", "id")
+    add("discard", _discard_held, "delete it, and keep any earlier voice", "account", "id")
+
+
+def _list_held(store: Store, args: argparse.Namespace) -> Output:
+    columns = ("held_at", "account", "id", "cause")
+    waiting = [{name: getattr(held, name) for name in columns} for held in store.held.all()]
+    return waiting, table(waiting, columns) or "No enrolment is waiting."
+
+
+def _audio_held(store: Store, args: argparse.Namespace) -> Output:
+    from ivr.admin.export import held_audio
+
+    return save_privately(args.file, held_audio(store, args.account))
+
+
+def _approve_held(store: Store, args: argparse.Namespace) -> Output:
+    from ivr.jobs.enrolment import approve_enrolment
+
+    approve_enrolment(scoring_verifier(store, args), store, args.account, args.id)
+    return {"account": args.account, "enrolled": True}, f"Enrolled account {args.account}."
+
+
+def _discard_held(store: Store, args: argparse.Namespace) -> Output:
+    store.held.discard(args.account, args.id)
+    return {"account": args.account, "discarded": True}, f"Discarded enrolment {args.id}."

@@ -1,21 +1,22 @@
+"""`calls` and `watchlist`: calls, and the voices of those that were marked as fraud."""
+
 from __future__ import annotations
 
 import argparse
 import json
 from typing import TYPE_CHECKING
 
-from dopline.commands.common import Actions, Report, between, cell, facts, run_on_store, save_privately, table
+from dopline.commands.common import Actions, Output, between, cell, facts, save_privately, table
 from ivr.results import Reason, Result, explain
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ivr.store import Store
 
-run = run_on_store
 _LABELS = ("genuine", "fraud")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def declare_calls(parser: argparse.ArgumentParser) -> None:
     add = Actions(parser).add
     listing = add("list", _list, "list the newest calls")
     listing.add_argument("--account", default="")
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("audio", _audio, "write the caller's answers to a WAV file, if audio is kept", "call", "file")
 
 
-def _list(store: Store, args: argparse.Namespace) -> Report:
+def _list(store: Store, args: argparse.Namespace) -> Output:
     from ivr.admin.export import describe_call
     from ivr.store import CallFilter
 
@@ -45,28 +46,27 @@ def _list(store: Store, args: argparse.Namespace) -> Report:
     return [{name: call[name] for name in columns} for call in calls], table(calls, columns) or "No calls."
 
 
-def _live(store: Store, args: argparse.Namespace) -> Report:
-    from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
-
-    from dopline.phone.numbers import is_running, own_number
+def _live(store: Store, args: argparse.Namespace) -> Output:
+    from ivr.service.client import is_running, own_endpoint
     from ivr.store import Role
 
     if not is_running(args.settings):
         raise InputError("no server is running at the address in [http]")
-    with own_number(args.settings, store, Role.VIEWER) as server:
-        request = Request(f"{server.url}/api/v1/live-calls", headers={"Authorization": f"Bearer {server.token}"})
-        with build_opener(ProxyHandler({}), HTTPSHandler(context=server.tls)).open(request, timeout=30) as answer:
-            calls = json.load(answer)
+    with own_endpoint(args.settings, store, Role.VIEWER) as server:
+        status, text = server.get("/api/v1/live-calls")
+    if status != 200:
+        raise InputError(f"{server.url} answered with status {status}")
+    calls = json.loads(text)
     return calls, table(calls, ("call_id", "purpose", "account", "policy")) or "No calls are in progress."
 
 
-def _summary(store: Store, args: argparse.Namespace) -> Report:
+def _summary(store: Store, args: argparse.Namespace) -> Output:
     overview = store.browse.overview(args.hours)
     calls = {f"calls in {args.hours} h": sum(overview.results.values()), **overview.results}
     return vars(overview), f"{facts(calls)}\n\n{facts(vars(overview))}"
 
 
-def _show(store: Store, args: argparse.Namespace) -> Report:
+def _show(store: Store, args: argparse.Namespace) -> Output:
     from ivr.admin.export import describe_call
 
     call = describe_call(store.calls.get(args.call))
@@ -80,7 +80,7 @@ def _show(store: Store, args: argparse.Namespace) -> Report:
     return call, f"{facts(call)}\n\n{table(turns, columns)}".rstrip()
 
 
-def _mark(store: Store, args: argparse.Namespace) -> Report:
+def _mark(store: Store, args: argparse.Namespace) -> Output:
     from ivr.store.watchlist import after_marking
 
     watched = store.watchlist.mark(args.call, args.label)
@@ -88,7 +88,29 @@ def _mark(store: Store, args: argparse.Namespace) -> Report:
     return {"call_id": args.call, "label": args.label, "watched": watched}, text
 
 
-def _audio(store: Store, args: argparse.Namespace) -> Report:
+def _audio(store: Store, args: argparse.Namespace) -> Output:
     from ivr.admin.export import call_audio
 
     return save_privately(args.file, call_audio(store, args.call))
+
+
+def declare_watchlist(parser: argparse.ArgumentParser) -> None:
+    add = Actions(parser).add
+    add("list", _list_watched, "list the calls whose voices are watched; `dopline calls mark CALL fraud` adds one")
+    add("remove", _remove_watched, "stop watching for a call's voice", "call")
+
+
+def _list_watched(store: Store, args: argparse.Namespace) -> Output:
+    from ivr.store.watchlist import TO_MEND_INACTIVE, about_inactive
+
+    watched = store.watchlist.all()
+    model_id = args.settings.verifier.load().model_id if watched else ""
+    entries = [{**vars(entry), "active": entry.is_active(model_id)} for entry in watched]
+    text = table(entries, ("added_at", "call_id", "account", "active")) or "The watchlist is empty."
+    inactive = about_inactive(watched, model_id)
+    return entries, f"{text}\n\n{inactive}: {TO_MEND_INACTIVE}." if inactive else text
+
+
+def _remove_watched(store: Store, args: argparse.Namespace) -> Output:
+    store.watchlist.remove(args.call)
+    return {"call_id": args.call, "watched": False}, f"The voice of call {args.call} is no longer watched."

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,19 +14,19 @@ from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from ivr.store import Store
-    from verifier.decision import OperatingPoint
     from verifier.engine import Verifier
 
-Report = tuple[Any, str]  # for --json, and for people
+Output = tuple[Any, str]  # what a command prints: for --json, and for people
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which a terminal would obey
 
 
-def show(report: Report, args: argparse.Namespace) -> int:
-    print(json.dumps(report[0], default=cell) if args.json else report[1])
+def show(output: Output, args: argparse.Namespace) -> int:
+    print(json.dumps(output[0], default=cell) if args.json else output[1])
     return 0
 
 
 def cell(value: object) -> str:
+    """A value as text that is safe to print."""
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
     if isinstance(value, float):
@@ -58,30 +58,32 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_channel(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--channel", type=int, metavar="N", help="the caller's side of a stereo recording; 1 is the left"
-    )
+def option(*flags: str, **settings: Any) -> Callable[[argparse.ArgumentParser], object]:
+    """A function that adds this option to a parser."""
+    return lambda parser: parser.add_argument(*flags, **settings)
 
 
-def add_ignore_column(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--ignore-column",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a column of the table that does not matter; any other that is not known is refused",
-    )
+def _alias(text: str) -> tuple[str, list[str]]:
+    if not re.fullmatch(r"[0-9]=[^\s,]+(,[^\s,]+)*", text):
+        raise argparse.ArgumentTypeError(f"must be like 0=oh or 0=oh,o, not {text!r}")
+    return text[0], text[2:].lower().split(",")
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", type=Path, metavar="DIR", help="a model from `dopline train` (default: the shipped one)"
-    )
-
-
-def add_system(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--system", default="dop", metavar="NAME", help="the scoring system (default: dop)")
+add_json = option("--json", action="store_true", help="print the result as JSON")
+add_model = option("--model", type=Path, metavar="DIR", help="a model from `dopline train` (default: the shipped one)")
+add_system = option("--system", default="dop", metavar="NAME", help="the scoring system (default: dop)")
+add_noise = option("--noise", type=Path, metavar="DIR", help="recordings to use instead of synthetic noise")
+add_peer = option(
+    "--peer", metavar="COMMAND", help="another verifier's command, with {enrol}, {trials} and {scores} for its files"
+)
+add_alias = option(
+    "--alias",
+    type=_alias,
+    action="append",
+    default=[],
+    metavar="DIGIT=WORD",
+    help="another word for a digit, with each way that the text column spells it, such as 0=oh,o",
+)
 
 
 def add_vosk(parser: argparse.ArgumentParser) -> None:
@@ -95,54 +97,12 @@ def add_vosk(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_verifier(args: argparse.Namespace) -> "Verifier":
-    """From whichever options the command has of add_system, add_model and add_vosk."""
+    """The verifier that the options of `add_system`, `add_model` and `add_vosk` name, where the command has them."""
     from verifier.settings import VerifierSettings
 
     given = {each.name: getattr(args, each.name, None) for each in fields(VerifierSettings)}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     return VerifierSettings(**settings).load()
-
-
-def add_noise(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--noise", type=Path, metavar="DIR", help="recordings to use instead of synthetic noise")
-
-
-def add_alias(parser: argparse.ArgumentParser) -> None:
-    def alias(text: str) -> tuple[str, list[str]]:
-        if not re.fullmatch(r"[0-9]=[^\s,]+(,[^\s,]+)*", text):
-            raise argparse.ArgumentTypeError(f"must be like 0=oh or 0=oh,o, not {text!r}")
-        return text[0], text[2:].lower().split(",")
-
-    parser.add_argument(
-        "--alias",
-        type=alias,
-        action="append",
-        default=[],
-        metavar="DIGIT=WORD",
-        help="another word for a digit, with each way that the text column spells it, such as 0=oh,o",
-    )
-
-
-def add_peer(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--peer",
-        metavar="COMMAND",
-        help="another verifier's command, with {enrol}, {trials} and {scores} for its files",
-    )
-
-
-def add_operating_point(parser: argparse.ArgumentParser) -> None:
-    def rate(text: str) -> float:
-        return float(f"{text[:-1]}e-2" if text.endswith("%") else text)
-
-    parser.add_argument("--false-accept-rate", type=rate, metavar="RATE", help="for each call, as 0.001 or 0.1%%")
-    parser.add_argument("--min-digits", type=int, metavar="N", help="digits before the first verdict")
-    parser.add_argument("--max-digits", type=int, metavar="N", help="the most that a doubtful caller is asked for")
-
-
-def changed_point(point: "OperatingPoint", args: argparse.Namespace) -> "OperatingPoint":
-    given = {each.name: getattr(args, each.name) for each in fields(point)}
-    return replace(point, **{name: value for name, value in given.items() if value is not None})
 
 
 def between(low: int, high: int) -> Callable[[str], int]:
@@ -154,15 +114,14 @@ def between(low: int, high: int) -> Callable[[str], int]:
     return whole_number
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-
-
 class Actions:
+    """A command's actions, such as `accounts list`. Each is a function of the store and the arguments."""
+
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         self._subparsers = parser.add_subparsers(required=True, metavar="ACTION")
+        parser.set_defaults(run=run_on_store)
 
-    def add(self, name: str, action: Callable[..., Report], summary: str, *operands: str) -> argparse.ArgumentParser:
+    def add(self, name: str, action: Callable[..., Output], summary: str, *operands: str) -> argparse.ArgumentParser:
         parser = self._subparsers.add_parser(name, help=summary, description=summary)
         parser.set_defaults(action=action)
         for operand in operands:
@@ -173,7 +132,7 @@ class Actions:
 
 
 def run_on_store(args: argparse.Namespace) -> int:
-    """The action finds the configuration in `args.settings`."""
+    """Runs `args.action`, which finds the configuration in `args.settings`."""
     from ivr.admin.setup import open_store
     from ivr.config import read_config
 
@@ -182,7 +141,7 @@ def run_on_store(args: argparse.Namespace) -> int:
         return show(args.action(store, args), args)
 
 
-def save_privately(path: Path, data: bytes) -> Report:
+def save_privately(path: Path, data: bytes) -> Output:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
@@ -193,5 +152,5 @@ def save_privately(path: Path, data: bytes) -> Report:
 
 
 def scoring_verifier(store: "Store", args: argparse.Namespace) -> "Verifier":
-    """The one that the server scores with: the configured model, as `dopline adapt` left it."""
+    """The verifier that the server scores with: the configured model, as `dopline adapt` left it."""
     return store.local_model.apply(args.settings.verifier.load())

@@ -1,3 +1,5 @@
+"""`store`: backups, the key, expiry and the audit trail."""
+
 from __future__ import annotations
 
 import argparse
@@ -6,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dopline.commands.common import Actions, Report, between, cell, run_on_store, show, table
+from dopline.commands.common import Actions, Output, between, cell, run_on_store, show, table
 
 if TYPE_CHECKING:
     from ivr.config import Config
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     return run_on_store(args) or getattr(args, "exit_status", 0)
 
 
-def _backup(config: Config, args: argparse.Namespace) -> Report:
+def _backup(config: Config, args: argparse.Namespace) -> Output:
     from ivr.admin.setup import open_store_to_back_up
     from ivr.store.maintenance.backups import back_up
 
@@ -62,7 +64,7 @@ def _backup(config: Config, args: argparse.Namespace) -> Report:
     return {"file": args.file}, f"Wrote {args.file}. It opens only with {config.store.key_file}: keep the two apart."
 
 
-def _restore(config: Config, args: argparse.Namespace) -> Report:
+def _restore(config: Config, args: argparse.Namespace) -> Output:
     from ivr.admin.setup import operator_name
     from ivr.store.keys import Key
     from ivr.store.maintenance.backups import restore
@@ -99,7 +101,7 @@ def _about_restore(backup: Path, restored: Restored) -> list[str]:
     ]
 
 
-def _rotate_key(config: Config, args: argparse.Namespace) -> Report:
+def _rotate_key(config: Config, args: argparse.Namespace) -> Output:
     from ivr.admin.setup import operator_name
     from ivr.store.maintenance.rotation import rotate_key
 
@@ -109,7 +111,7 @@ def _rotate_key(config: Config, args: argparse.Namespace) -> Report:
     return {"key_file": key_file, "old_key_file": old}, text
 
 
-def _check(store: Store, args: argparse.Namespace) -> Report:
+def _check(store: Store, args: argparse.Namespace) -> Output:
     from ivr.store.maintenance.damage import find_damage
 
     damage = find_damage(store.database)
@@ -125,13 +127,15 @@ def _damage_table(damage: Sequence[Damage]) -> str:
     return table(_listed(damage), ("account", "account_id", "damaged"))
 
 
-def _purge(store: Store, args: argparse.Namespace) -> Report:
-    purged, outlook = store.expiry.purge(), store.expiry.outlook()
+def _purge(store: Store, args: argparse.Namespace) -> Output:
+    purged = store.expiry.purge()
+    outlook = store.expiry.outlook()
     return {"purged": vars(purged), **vars(outlook)}, f"{_sentence(purged)}\n{_sentence(outlook)}"
 
 
-def _expiry(store: Store, args: argparse.Namespace) -> Report:
-    outlook, expiring = store.expiry.outlook(), [vars(account) for account in store.accounts.expiring()]
+def _expiry(store: Store, args: argparse.Namespace) -> Output:
+    outlook = store.expiry.outlook()
+    expiring = [vars(account) for account in store.accounts.expiring()]
     advice = (
         f"If the clock and unused_days are right, run `dopline store confirm-expiry {outlook.announced}`. If not, "
         "correct them, and the notices are withdrawn. `dopline store cancel-expiry` keeps these accounts regardless."
@@ -145,12 +149,12 @@ def _expiry(store: Store, args: argparse.Namespace) -> Report:
     return {**vars(outlook), "accounts": expiring}, "\n\n".join(str(section) for section in sections if section)
 
 
-def _confirm_expiry(store: Store, args: argparse.Namespace) -> Report:
+def _confirm_expiry(store: Store, args: argparse.Namespace) -> Output:
     store.expiry.confirm(args.count, args.now)
     return _purge(store, args)
 
 
-def _cancel_expiry(store: Store, args: argparse.Namespace) -> Report:
+def _cancel_expiry(store: Store, args: argparse.Namespace) -> Output:
     kept = store.expiry.cancel()
     return {"kept": kept}, f"Kept {kept} accounts, as if they had been used now."
 
@@ -160,6 +164,6 @@ def _sentence(subject: object) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _audit(store: Store, args: argparse.Namespace) -> Report:
+def _audit(store: Store, args: argparse.Namespace) -> Output:
     entries = [vars(entry) for entry in store.audit.entries(limit=args.limit)]
     return entries, table(entries, ("at", "actor", "action", "account_id", "call_id", "detail")) or "No entries."

@@ -5,9 +5,8 @@ Binary messages are 8 kHz s16le: the microphone one way, and whole prompts the o
 
 import json
 import math
-import ssl
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 
 from ivr.results import CallRequest, Purpose, check_account_name, explain
 from ivr.session.actions import Action, Decided, Heard, Play, Scored, StopPlaying
@@ -61,12 +60,3 @@ def describe(action: Action) -> list[Payload]:
     if isinstance(action, Decided):
         return [note("decided", **asdict(action.outcome), why=explain(action.outcome.reason))]
     return []
-
-
-@dataclass(frozen=True)
-class Number:
-    """A server to ring."""
-
-    url: str
-    token: str = field(repr=False)
-    tls: ssl.SSLContext | None = None  # for https, if the system's authorities will not do

@@ -6,8 +6,6 @@ import secrets
 import signal
 import ssl
 import sys
-import urllib.error
-import urllib.request
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ivr.admin.setup import open_store, set_up
 from ivr.config import CONFIG_NAME, read_config
+from ivr.service.client import Endpoint
 from ivr.settings import AmiSettings
 from ivr.store import Role
 from ivr.store.access import new_password
@@ -43,6 +42,8 @@ def write_config(path: Path, amis: Sequence[AmiSettings], **tables: Table) -> Pa
 
 
 class Served:
+    """A running `dopline serve`. Its `port` for calls and its `url` are known once it has `started`."""
+
     port: int
     url: str
 
@@ -70,7 +71,7 @@ class Served:
             await self.get("/health")  # so that it knows the token even if its database goes away
 
     async def get(self, path: str) -> tuple[int, str]:
-        return await asyncio.to_thread(self._get, path)
+        return await asyncio.to_thread(Endpoint(self.url, self.token, self.tls).get, path)
 
     async def metrics(self) -> dict[str, float]:
         """By name less "dopline_", with the values of any labels after spaces."""
@@ -80,18 +81,6 @@ class Served:
             for family in families
             for sample in family.samples
         }
-
-    def _get(self, path: str) -> tuple[int, str]:
-        direct = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
-        )
-        try:
-            headers = {"Authorization": f"Bearer {self.token}"}
-            response = direct.open(urllib.request.Request(self.url + path, headers=headers), timeout=30)
-        except urllib.error.HTTPError as error:
-            response = error
-        with response:
-            return response.status, response.read().decode()
 
     async def _read_log(self) -> None:
         while self.process.stderr and (line := await self.process.stderr.readline()):

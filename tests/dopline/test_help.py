@@ -29,7 +29,7 @@ def test_help_needs_only_the_standard_library():
 
 
 def test_commands_that_score_nothing_need_none_of_the_libraries_that_do():
-    script = "import sys, ivr.admin.setup, ivr.admin.export, dopline.phone.numbers; print(*sys.modules)"
+    script = "import sys, ivr.admin.setup, ivr.admin.export, ivr.service.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numba", "scipy", "onnxruntime", "alembic", "fastapi"} & set(loaded)
 

@@ -1,3 +1,5 @@
+"""`demo` and `sim`: simulated calls."""
+
 import argparse
 import json
 from pathlib import Path
@@ -8,18 +10,29 @@ from sim.names import LINE_NAMES, SCENARIO_NAMES, TRANSPORTS
 from verifier.errors import InputError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def declare_demo(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", type=Path, nargs="?", metavar="WORDS.csv", help="real callers, as for `dopline sim`")
+    add("-o", "--output", type=Path, default=Path("dopline-demo"), metavar="DIR", help="(default: dopline-demo)")
+    add("--line", choices=LINE_NAMES, default="landline", help="for the calls after the enrolment (default: landline)")
+    add("--real-time", action="store_true", help="do not speed the clock up")
+    add("--console", action="store_true", help="then leave the console open on these calls, until Ctrl-C")
+    parser.set_defaults(run=_demo)
+
+
+def _demo(args: argparse.Namespace) -> int:
+    from sim.scenarios.demo import show_demo
+
+    return show_demo(args.words, args.output, args.line, args.real_time, args.console)
+
+
+def declare_sim(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("words", type=Path, metavar="WORDS.csv", help="columns: speaker, path, digits, use (enrol or test), start, end")
     add("--calls", type=between(1, 10_000_000), default=100, metavar="N", help="half by impostors (default: 100)")
     add("--concurrent", type=between(1, 5000), default=1, metavar="N", help="calls at once (default: 1)")
     add("--via", choices=TRANSPORTS, default="memory", help="all but memory run in real time (default: memory)")
-    add(
-        "--line",
-        choices=LINE_NAMES,
-        default="clean",
-        help="the kind that each call draws from (default: clean)",
-    )
+    add("--line", choices=LINE_NAMES, default="clean", help="the kind that each call draws from (default: clean)")
     add_noise(parser)
     add("--echo", action="store_true", help="send the prompts back down every line")
     add("--no-reuse", action="store_true", help="say no word twice; keep adaptation, lockouts and replay checks")
@@ -38,9 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_vosk(parser)
     add("--seed", type=between(0, 1 << 64), default=0, metavar="N", help="in memory, a seed repeats a run exactly")
     add("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(run=_simulate)
 
 
-def run(args: argparse.Namespace) -> int:
+def _simulate(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
     from sim.callers.lines import LINES

@@ -1,1 +1,0 @@
-"""`dopline phone`: calls with this computer's microphone and speakers."""
