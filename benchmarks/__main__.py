@@ -9,6 +9,7 @@ COMMANDS = {
     "recognisers": "count the digit errors and CPU time of ASR front ends",
     "store": "time the console's queries on a store with many calls",
     "commands": "time the operator's commands and the HTTP API on a store of any size",
+    "synthetic-voices": "make the bundled callers in sim/voices",
     "echo": "count the echoes that pass for a caller, and the callers who pass for an echo",
     "one-voice": "count the enrolments of one speaker, and of two, that are held as mixed voices",
     "fit-thresholds": "fit the numbers in the shipped model.json",

@@ -75,7 +75,8 @@ def _remote_endpoint(url: str) -> Endpoint:
     if not (token := os.environ.get("DOPLINE_TOKEN", "").strip()):
         raise InputError("--server needs an administrator's token in DOPLINE_TOKEN; see `dopline tokens`")
     try:
-        scheme, host = (parts := urlsplit(url)).scheme, parts.hostname or ""
+        parts = urlsplit(url)
+        scheme, host = parts.scheme, parts.hostname or ""
         parts.port  # noqa: B018 (reading it checks it)
     except ValueError:
         scheme = host = ""

@@ -1,4 +1,5 @@
 import argparse
+from contextlib import closing
 
 from dopline.commands.common import add_config, table
 
@@ -22,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     from dopline.phone import use_phone
     from ivr.softphone.sound_card import SoundCard
 
-    with SoundCard() as card:
+    with closing(SoundCard()) as card:
         if args.devices:
             rows = [
                 {**vars(device), "has": " and ".join(way for way, count in device.channels.items() if count)}

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
@@ -30,9 +31,8 @@ from verifier.engine import Verifier
 from verifier.errors import DoplineError, InputError
 from verifier.local_cohort import MOST_VOICES, WithLocalCohort, has_cohort
 
-_HAS_DIALPLAN = "DIALPLAN_EXISTS(dopline-verify,s,1)"
-
 T = TypeVar("T")
+_HAS_DIALPLAN = "DIALPLAN_EXISTS(dopline-verify,s,1)"
 _ENOUGH_TO_ADAPT = 10
 _OPENING_VOICES: Seconds = 5
 _FIXES = {
@@ -60,75 +60,6 @@ class Finding:
     fix: str = ""
 
 
-def examine_pbx(config: Config, index: int, installation: Path) -> Iterator[Finding]:
-    ami, folder = config.ami[index], installation / pbx_folder(index)
-    try:
-        files = asterisk_files(config.server, ami)
-        for name in (SUBROUTINES, MANAGER):
-            if (folder / name).is_file() and (folder / name).read_bytes() != files[name].encode():
-                fix = "run `dopline init`, give Asterisk the new file, and reload it"
-                yield Finding("Asterisk files", Status.WARNING, f"{folder / name} does not match the settings", fix)
-        yield (login := asyncio.run(_log_in(ami, config.server, folder)))
-        if login.status is Status.OK:
-            modules = re.findall(r"\w+_\w+", files[SUBROUTINES].partition("; Modules:")[2].partition("\n\n")[0])
-            *loaded, has_dialplan = asyncio.run(_ask(ami, [*(f"IFMODULE({m}.so)" for m in modules), _HAS_DIALPLAN]))
-            yield _modules(modules, loaded)
-            yield _dialplan(has_dialplan, folder)
-    except (InputError, AmiError, OSError) as error:
-        yield Finding("Asterisk", Status.FAILED, str(error), "correct [ami] and [server], and run `dopline init`")
-
-
-async def _log_in(ami: AmiSettings, server: ServerSettings, folder: Path) -> Finding:
-    link, level = pbx.Pbx(ami, server, Announcements()), pbx.log.level
-    pbx.log.setLevel(logging.ERROR)  # the finding says the same
-    connecting = asyncio.create_task(link.stay_connected())
-    await link.tried.wait()
-    connecting.cancel()
-    pbx.log.setLevel(level)
-    fixes = {
-        Health.UNREACHABLE: "start Asterisk, set enabled = yes in manager.conf, and check host and port in [ami]",
-        Health.REFUSED: _including(folder / MANAGER, "manager.conf", "manager"),
-        Health.TOO_OLD: "upgrade Asterisk",
-    }
-    status = Status.OK if link.health is Health.CONNECTED else Status.FAILED
-    return Finding("Asterisk", status, link.status.replace("; trying again", ""), fixes.get(link.health, ""))
-
-
-async def _ask(ami: AmiSettings, functions: Sequence[str]) -> list[str]:
-    """The action ModuleCheck would need more rights. A function that Asterisk lacks gives an empty value."""
-    with closing(AmiConnection(ami.host, ami.port, lambda name, fields: None)) as connection:
-        await connection.open(client_tls(ami))
-        await connection.request("Login", Username=ami.username, Secret=ami.secret, Events="off")
-        return [(await connection.request("Getvar", Variable=each)).get("Value", "") for each in functions]
-
-
-def _modules(modules: Sequence[str], loaded: Sequence[str]) -> Finding:
-    if not set(loaded) <= {"0", "1"}:
-        return _unknown("modules", "func_module")
-    if missing := [f"{name}.so" for name, answer in zip(modules, loaded, strict=True) if answer == "0"]:
-        fix = "load each in modules.conf, and restart Asterisk"
-        return Finding("modules", Status.FAILED, f"not loaded: {', '.join(missing)}", fix)
-    return Finding("modules", Status.OK, ", ".join(modules))
-
-
-def _dialplan(exists: str, folder: Path) -> Finding:
-    if exists == "0":
-        fix = _including(folder / SUBROUTINES, "extensions.conf", "dialplan")
-        return Finding("dialplan", Status.FAILED, "Dopline's subroutines are not loaded", fix)
-    is_there = Finding("dialplan", Status.OK, "Dopline's subroutines are loaded")
-    return is_there if exists == "1" else _unknown("dialplan", "func_dialplan")
-
-
-def _including(file: Path, into: str, reloaded: str) -> str:
-    return f"copy {file} beside {into}, end that with '#include {file.name}', then: asterisk -rx '{reloaded} reload'"
-
-
-def _unknown(check: str, needed: str) -> Finding:
-    return Finding(
-        check, Status.WARNING, f"cannot be checked without {needed}", f"asterisk -rx 'module load {needed}.so'"
-    )
-
-
 def examine(path: Path) -> Iterator[Finding]:
     config = yield from _check("configuration", lambda: read_config(path), str(path))
     if config is None:
@@ -144,15 +75,15 @@ def examine(path: Path) -> Iterator[Finding]:
         yield from _examine_store(config, verifier)
     yield from _check("prompts", lambda: PromptSet.load(config.prompts.folder), str(config.prompts.folder or "shipped"))
     if certificate := config.http.certificate:
-        context, private_key = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), config.http.private_key
-        yield from _check(
-            "certificate", lambda: context.load_cert_chain(certificate, private_key, ""), str(certificate)
-        )
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        load = partial(context.load_cert_chain, certificate, config.http.private_key, "")
+        yield from _check("certificate", load, str(certificate))
     for index in range(len(config.ami)):
-        yield from examine_pbx(config, index, path.parent)
+        yield from _examine_pbx(config, index, path.parent)
 
 
 def _check(name: str, attempt: Callable[[], T], detail: str) -> Generator[Finding, None, T | None]:
+    """Yields how `attempt` went, and returns its result, or None if it failed."""
     try:
         result = attempt()
     except (DoplineError, OSError) as error:
@@ -185,9 +116,12 @@ def _examine_store(config: Config, verifier: Verifier | None) -> Iterator[Findin
 
 def _voices(store: Store) -> Finding:
     """Every account's key, and voices for as long as there is time, from a different account each time."""
-    database, start = store.database, secrets.token_hex(16)
+    database = store.database
+    start = secrets.token_hex(16)
     damaged = {damage.account_id for damage in find_damage(database, ())}
-    total, opened, deadline = store.browse.overview().accounts, 0, time.monotonic() + _OPENING_VOICES
+    total = store.browse.overview().accounts
+    opened = 0
+    deadline = time.monotonic() + _OPENING_VOICES
     for found in islice(chain(examine_accounts(database, VOICES, start), examine_accounts(database, VOICES)), total):
         damaged.update(damage.account_id for damage in found)
         opened += 1
@@ -226,7 +160,8 @@ def _revocations(store: Store) -> Finding:
 
 def _adaptation(store: Store, verifier: Verifier) -> Finding:
     try:
-        system, enrolled = store.local_model.apply(verifier).model.system, len(store.local_model.members(MOST_VOICES))
+        system = store.local_model.apply(verifier).model.system
+        enrolled = len(store.local_model.members(MOST_VOICES))
     except DoplineError as error:
         return Finding("adaptation", Status.FAILED, str(error), _FIXES["adaptation"])
     voices = system.cohort.size if isinstance(system, WithLocalCohort) else 0
@@ -234,3 +169,74 @@ def _adaptation(store: Store, verifier: Verifier) -> Finding:
     if enrolled >= max(_ENOUGH_TO_ADAPT, 2 * voices):
         return Finding("adaptation", Status.WARNING, detail, "run `dopline adapt`, which switches only if that helps")
     return Finding("adaptation", Status.OK, detail)
+
+
+def _examine_pbx(config: Config, index: int, installation: Path) -> Iterator[Finding]:
+    ami = config.ami[index]
+    folder = installation / pbx_folder(index)
+    try:
+        files = asterisk_files(config.server, ami)
+        for name in (SUBROUTINES, MANAGER):
+            if (folder / name).is_file() and (folder / name).read_bytes() != files[name].encode():
+                fix = "run `dopline init`, give Asterisk the new file, and reload it"
+                yield Finding("Asterisk files", Status.WARNING, f"{folder / name} does not match the settings", fix)
+        yield (login := asyncio.run(_log_in(ami, config.server, folder)))
+        if login.status is Status.OK:
+            modules = re.findall(r"\w+_\w+", files[SUBROUTINES].partition("; Modules:")[2].partition("\n\n")[0])
+            *loaded, has_dialplan = asyncio.run(_ask(ami, [*(f"IFMODULE({m}.so)" for m in modules), _HAS_DIALPLAN]))
+            yield _modules(modules, loaded)
+            yield _dialplan(has_dialplan, folder)
+    except (InputError, AmiError, OSError) as error:
+        yield Finding("Asterisk", Status.FAILED, str(error), "correct [ami] and [server], and run `dopline init`")
+
+
+async def _log_in(ami: AmiSettings, server: ServerSettings, folder: Path) -> Finding:
+    link = pbx.Pbx(ami, server, Announcements())
+    level = pbx.log.level
+    pbx.log.setLevel(logging.ERROR)  # the finding says the same
+    connecting = asyncio.create_task(link.stay_connected())
+    await link.tried.wait()
+    connecting.cancel()
+    pbx.log.setLevel(level)
+    fixes = {
+        Health.UNREACHABLE: "start Asterisk, set enabled = yes in manager.conf, and check host and port in [ami]",
+        Health.REFUSED: _including(folder / MANAGER, "manager.conf", "manager"),
+        Health.TOO_OLD: "upgrade Asterisk",
+    }
+    status = Status.OK if link.health is Health.CONNECTED else Status.FAILED
+    return Finding("Asterisk", status, link.status.replace("; trying again", ""), fixes.get(link.health, ""))
+
+
+async def _ask(ami: AmiSettings, functions: Sequence[str]) -> list[str]:
+    """Each dialplan function's value, empty if Asterisk lacks it. The action ModuleCheck would need more rights."""
+    with closing(AmiConnection(ami.host, ami.port, lambda name, fields: None)) as connection:
+        await connection.open(client_tls(ami))
+        await connection.request("Login", Username=ami.username, Secret=ami.secret, Events="off")
+        return [(await connection.request("Getvar", Variable=each)).get("Value", "") for each in functions]
+
+
+def _modules(modules: Sequence[str], loaded: Sequence[str]) -> Finding:
+    if not set(loaded) <= {"0", "1"}:
+        return _unknown("modules", "func_module")
+    if missing := [f"{name}.so" for name, answer in zip(modules, loaded, strict=True) if answer == "0"]:
+        fix = "load each in modules.conf, and restart Asterisk"
+        return Finding("modules", Status.FAILED, f"not loaded: {', '.join(missing)}", fix)
+    return Finding("modules", Status.OK, ", ".join(modules))
+
+
+def _dialplan(exists: str, folder: Path) -> Finding:
+    if exists == "0":
+        fix = _including(folder / SUBROUTINES, "extensions.conf", "dialplan")
+        return Finding("dialplan", Status.FAILED, "Dopline's subroutines are not loaded", fix)
+    is_there = Finding("dialplan", Status.OK, "Dopline's subroutines are loaded")
+    return is_there if exists == "1" else _unknown("dialplan", "func_dialplan")
+
+
+def _including(file: Path, into: str, reloaded: str) -> str:
+    return f"copy {file} beside {into}, end that with '#include {file.name}', then: asterisk -rx '{reloaded} reload'"
+
+
+def _unknown(check: str, needed: str) -> Finding:
+    return Finding(
+        check, Status.WARNING, f"cannot be checked without {needed}", f"asterisk -rx 'module load {needed}.so'"
+    )

@@ -25,8 +25,10 @@ def describe_call(call: CallRecord) -> dict[str, Any]:
 
 
 def describe_account(store: Store, name: str, calls: int | None = 20, audit: int | None = 20) -> dict[str, Any]:
-    """With the newest `calls` and `audit` entries, or all of them."""
-    account, consent, held = store.accounts.get(name), store.voices.consent(name), store.held.get(name)
+    """The account as plain values, with the newest `calls` and `audit` entries, or all of them."""
+    account = store.accounts.get(name)
+    consent = store.voices.consent(name)
+    held = store.held.get(name)
     enrolment, adaptations = store.voices.speech(name)
     return {
         **asdict(account),
@@ -44,7 +46,8 @@ def describe_account(store: Store, name: str, calls: int | None = 20, audit: int
 def export_account(store: Store, name: str) -> bytes:
     """A ZIP file. The export is written to the audit trail."""
     store.audit.note("exported", store.accounts.get(name).id)
-    description, held = describe_account(store, name, calls=None, audit=None), store.held.get(name)
+    description = describe_account(store, name, calls=None, audit=None)
+    held = store.held.get(name)
     files = {"account.json": json.dumps(description, indent=1, default=datetime.isoformat).encode()}
     speech = dict(zip(("enrolment", "adaptation"), store.voices.speech(name), strict=True))
     speech["held-enrolment"] = held[1] if held else []

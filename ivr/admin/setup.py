@@ -23,39 +23,7 @@ SUBROUTINES = "extensions_dopline.conf"
 MANAGER = "manager_dopline.conf"
 EXAMPLES = ("extensions_dopline_example.conf", "queues_dopline_example.conf")
 _TRY_SERVER = " same => n,Gosub(dopline-server,s,1(${ARG1},${ARG2},${ARG3},${ARG4},%s))"
-
 _PRIVATE, _PUBLIC = 0o600, 0o644
-
-
-class _Template(Template):
-    delimiter = "@"  # Asterisk has its own use for "$"
-
-
-def render(name: str, **values: str) -> str:
-    """A file of `dialplans`, in which `@name` stands for a setting."""
-    return _Template((_TEMPLATES / name).read_text("utf-8")).substitute(values)
-
-
-def pbx_folder(index: int) -> str:
-    """Where the files go for the PBX of each [[ami]] table."""
-    return f"{ASTERISK_FOLDER}-{index + 1}" if index else ASTERISK_FOLDER
-
-
-def asterisk_files(server: ServerSettings, ami: AmiSettings) -> dict[str, str]:
-    """The text of each file, by its name."""
-    if not server.advertised and server.host in ("0.0.0.0", "::"):
-        raise InputError(f"Asterisk cannot connect to {server.host}: set advertised in [server]")
-    if not ami.secret:
-        raise InputError("secret in [ami] is not set")
-    addresses = server.advertised or [join_address(server.host, server.port)]
-    networks = ("127.0.0.0/8", "::1/128", *server.trusted_networks, *ami.permit)
-    settings = {
-        "tries": "\n".join(_TRY_SERVER % address for address in addresses),
-        "username": ami.username,
-        "secret": ami.secret,
-        "permits": "\n".join(f"permit = {network}" for network in networks),
-    }
-    return {name: render(name, **settings) for name in (SUBROUTINES, MANAGER, *EXAMPLES)}
 
 
 @dataclass(frozen=True)
@@ -92,8 +60,52 @@ def set_up(config_path: Path) -> list[SetupFile]:
     return files
 
 
+def _create(path: Path, text: str, mode: int) -> SetupFile:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    except FileExistsError:
+        return SetupFile(path, False)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(descriptor)
+    return SetupFile(path, True)
+
+
+def asterisk_files(server: ServerSettings, ami: AmiSettings) -> dict[str, str]:
+    """The text of each file, by its name."""
+    if not server.advertised and server.host in ("0.0.0.0", "::"):
+        raise InputError(f"Asterisk cannot connect to {server.host}: set advertised in [server]")
+    if not ami.secret:
+        raise InputError("secret in [ami] is not set")
+    addresses = server.advertised or [join_address(server.host, server.port)]
+    networks = ("127.0.0.0/8", "::1/128", *server.trusted_networks, *ami.permit)
+    settings = {
+        "tries": "\n".join(_TRY_SERVER % address for address in addresses),
+        "username": ami.username,
+        "secret": ami.secret,
+        "permits": "\n".join(f"permit = {network}" for network in networks),
+    }
+    return {name: render(name, **settings) for name in (SUBROUTINES, MANAGER, *EXAMPLES)}
+
+
+def pbx_folder(index: int) -> str:
+    """Where the files go for the PBX of each [[ami]] table."""
+    return f"{ASTERISK_FOLDER}-{index + 1}" if index else ASTERISK_FOLDER
+
+
+class _Template(Template):
+    delimiter = "@"  # Asterisk has its own use for "$"
+
+
+def render(name: str, **values: str) -> str:
+    """A file of `dialplans`, in which `@name` stands for a setting."""
+    return _Template((_TEMPLATES / name).read_text("utf-8")).substitute(values)
+
+
 def open_store(config: Config, actor: str | None = None) -> Store:
-    """Deletes nothing, and creates no store: with a mistyped path, an empty one would turn every caller away."""
+    """The installation's store. It is never created here: at a mistyped path, an empty one would turn callers away."""
     settings = config.store
     key = Key.read(settings.key_file)
     if not _store_exists(settings):
@@ -132,16 +144,3 @@ def operator_name() -> str:
         return f"user {getpass.getuser()}"
     except (KeyError, OSError):  # a container's user may have no name
         return f"user {os.getuid()}"
-
-
-def _create(path: Path, text: str, mode: int) -> SetupFile:
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    except FileExistsError:
-        return SetupFile(path, False)
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(descriptor)
-    return SetupFile(path, True)

@@ -27,7 +27,7 @@ class Device:
 
 
 class SoundCard:
-    """Use with `with`."""
+    """This computer's audio devices."""
 
     def __init__(self) -> None:
         self._pyaudio = import_extra("pyaudio", "mic")
@@ -35,10 +35,7 @@ class SoundCard:
             self._system = self._pyaudio.PyAudio()
         self._playing = io.BytesIO()
 
-    def __enter__(self) -> "SoundCard":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._system.terminate()
 
     def devices(self) -> list[Device]:
@@ -61,7 +58,7 @@ class SoundCard:
 
     @contextmanager
     def running(self, microphone: Device, speaker: Device, on_audio: Callable[[bytes], object]) -> Iterator[None]:
-        """`on_audio` is called on PortAudio's thread."""
+        """Opens both devices meanwhile. `on_audio` is called on PortAudio's thread."""
         rate, channels = self._format(microphone, "input")
         self._speaker_format = self._format(speaker, "output")
         resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
@@ -81,7 +78,7 @@ class SoundCard:
             yield
 
     def play(self, pcm: bytes) -> None:
-        """In place of anything still playing."""
+        """Plays it in place of anything still playing."""
         rate, channels = self._speaker_format
         self._playing = io.BytesIO(to_pcm(np.repeat(soxr.resample(from_pcm(pcm), SAMPLE_RATE, rate), channels)))
 

@@ -25,7 +25,7 @@ from verifier.errors import InputError
 
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 1024
 _FEWEST_DIFFERENT = 6
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,63}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,63}")
 _HASHER = PasswordHasher(time_cost=2, memory_cost=19 << 10, parallelism=1)
 _HASHING = threading.Lock()  # a flood of logins gets one core, and one hash's memory
 
@@ -61,16 +61,16 @@ def new_password() -> str:
     return "-".join("".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(5)) for _ in range(4))
 
 
-def check_name(name: str) -> str:
-    if not NAME.fullmatch(name):
+def _check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
         raise InputError('a name is 1 to 64 letters, digits and "._@+-", starting with a letter or digit')
     return name
 
 
+@dataclass(eq=False)
 class Users:
-    def __init__(self, database: Database, revocations: Revocations) -> None:
-        self._database = database
-        self._revocations = revocations
+    _database: Database
+    _revocations: Revocations
 
     def exist(self) -> bool:
         with self._database.reading() as connection:
@@ -78,12 +78,12 @@ class Users:
 
     def all(self) -> list[User]:
         with self._database.reading() as connection:
-            return [as_user(row) for row in connection.execute(select(users).order_by(users.c.name))]
+            return [_as_user(row) for row in connection.execute(select(users).order_by(users.c.name))]
 
     def add(self, name: str, role: Role, password: str) -> None:
-        row = {"name": check_name(name), "role": _for_people(role), "password_hash": self._hash(name, password)}
+        row = {"name": _check_name(name), "role": _for_people(role), "password_hash": self._hash(name, password)}
         with self._database.writing_alone() as connection:
-            if find_user(connection, name):
+            if _find_user(connection, name):
                 raise Conflict(f"there is a user {name!r} already")
             connection.execute(insert(users).values(created_at=self._database.now(), **row))
             self._database.audit(connection, "user-added", None, detail=f"{name}, {role}")
@@ -130,15 +130,15 @@ class Users:
             return _HASHER.hash(self._keyed(name, password))
 
     def _keyed(self, name: str, password: str) -> str:
-        """So that a copy of the database, without the key, is no help in guessing."""
+        """The password under the store's key, so that a copy of the database alone is no help in guessing."""
         return self._database.digest("password", name, unicodedata.normalize("NFKC", password))
 
 
-def find_user(connection: Connection, name: str) -> Row[Any] | None:
-    return connection.execute(select(users).where(users.c.name == name)).first() if NAME.fullmatch(name) else None
+def _find_user(connection: Connection, name: str) -> Row[Any] | None:
+    return connection.execute(select(users).where(users.c.name == name)).first() if _NAME.fullmatch(name) else None
 
 
-def as_user(row: Row[Any]) -> User:
+def _as_user(row: Row[Any]) -> User:
     return User(row.name, Role(row.role), as_datetime(row.created_at), as_datetime_or_none(row.logged_in_at))
 
 
@@ -154,7 +154,7 @@ def _for_people(role: Role) -> Role:
 
 
 def _require(connection: Connection, name: str) -> None:
-    if find_user(connection, name) is None:
+    if _find_user(connection, name) is None:
         raise NotFound(f"there is no user {name!r}")
 
 
@@ -172,18 +172,20 @@ class LoginRefused(InputError):
 
 @dataclass(frozen=True)
 class Login:
+    """A browser that is logged in to the console."""
+
     user: User
     csrf_token: str = field(repr=False)
 
 
+@dataclass(eq=False)
 class Logins:
-    def __init__(self, database: Database, users: Users) -> None:
-        self._database = database
-        self._users = users
+    _database: Database
+    _users: Users
 
     def open(self, name: str, password: str, address: str) -> str:
-        """Returns the session's secret. A name that does not exist is treated just as one that does."""
-        database, secret = self._database, secrets.token_urlsafe(32)
+        """Returns the login's secret. A name that does not exist is treated just as one that does."""
+        database = self._database
         if not (name + password).isprintable() or max(len(name), len(password)) > LONGEST_PASSWORD:
             raise LoginRefused
         at_name, from_address = database.digest("login name", name), database.digest("login address", address)
@@ -191,16 +193,18 @@ class Logins:
         with database.writing_alone() as connection:
             self._count(connection, at_name, FREE_GUESSES_AT_NAME)
             self._count(connection, from_address, FREE_GUESSES_FROM_ADDRESS)
-            user = find_user(connection, name)
+            user = _find_user(connection, name)
         is_right = self._users.is_password(name, password, user.password_hash if user else None)
         with database.writing_alone() as connection:
-            now, current = database.now(), find_user(connection, name)
+            now = database.now()
+            current = _find_user(connection, name)
             if is_right and user and current and current.password_hash == user.password_hash:
                 failures = login_failures.c
                 connection.execute(delete(login_failures).where(failures.source == at_name))
                 forgiven = update(login_failures).values(failures=failures.failures - 1)
                 connection.execute(forgiven.where(failures.source == from_address))
                 connection.execute(update(users).where(users.c.name == name).values(logged_in_at=now))
+                secret = secrets.token_urlsafe(32)
                 digest = database.digest("login", secret)
                 connection.execute(insert(logins).values(digest=digest, user_name=name, opened_at=now, seen_at=now))
                 database.audit(connection, "logged-in", None, detail=name)
@@ -212,7 +216,8 @@ class Logins:
     def find(self, secret: str) -> Login | None:
         if not secret.isascii():
             return None
-        now, own = self._database.now(), logins.c.digest == self._database.digest("login", secret)
+        now = self._database.now()
+        own = logins.c.digest == self._database.digest("login", secret)
         is_alive = (logins.c.seen_at > now - LONGEST_IDLE) & (logins.c.opened_at > now - LONGEST_LOGIN)
         with self._database.reading() as connection:
             row = connection.execute(select(users, logins.c.seen_at).join(logins).where(own, is_alive)).first()
@@ -221,14 +226,16 @@ class Logins:
         if now - row.seen_at > _NOTED_EVERY:
             with self._database.writing() as connection:
                 connection.execute(update(logins).where(own).values(seen_at=now))
-        return Login(as_user(row), self._database.digest("csrf", secret))
+        return Login(_as_user(row), self._database.digest("csrf", secret))
 
     def close(self, secret: str) -> None:
         with self._database.writing() as connection:
             connection.execute(delete(logins).where(logins.c.digest == self._database.digest("login", secret)))
 
     def _count(self, connection: Connection, source: str, free_guesses: int) -> None:
-        now, own = self._database.now(), login_failures.c.source == source
+        """Counts a guess, or refuses it if its source must wait."""
+        now = self._database.now()
+        own = login_failures.c.source == source
         row = connection.execute(select(login_failures).where(own)).first()
         failures = row.failures if row and row.failed_at > now - FAILURES_KEPT else 0
         if row and failures >= free_guesses:
@@ -252,18 +259,19 @@ class Token:
         return Credential("token", self.name, self.role, self.created_at.timestamp())
 
 
+@dataclass(eq=False)
 class Tokens:
-    def __init__(self, database: Database, revocations: Revocations) -> None:
-        self._database = database
-        self._revocations = revocations
+    _database: Database
+    _revocations: Revocations
 
     def issue(self, name: str, role: Role, lifetime: timedelta | None = None) -> str:
         if role not in list(Role):
             raise InputError(f"a token's role is one of {', '.join(Role)}")
         if lifetime is not None and not timedelta(0) < lifetime <= timedelta(days=36_500):
             raise InputError("a token must last more than no time, and at most 100 years")
-        secret, now = f"dopline_{secrets.token_urlsafe(32)}", self._database.now()
-        row = {"name": check_name(name), "role": role, "digest": self._database.digest("token", secret)}
+        secret = f"dopline_{secrets.token_urlsafe(32)}"
+        now = self._database.now()
+        row = {"name": _check_name(name), "role": role, "digest": self._database.digest("token", secret)}
         with self._database.writing_alone() as connection:
             if connection.scalar(select(tokens.c.name).where(tokens.c.name == name)):
                 raise Conflict(f"there is a token {name!r} already; revoke it, or choose another name")
@@ -278,14 +286,15 @@ class Tokens:
 
     def revoke(self, name: str) -> None:
         with self._revocations.revoking() as connection:
-            if not (NAME.fullmatch(name) and connection.execute(delete(tokens).where(tokens.c.name == name)).rowcount):
+            if not (_NAME.fullmatch(name) and connection.execute(delete(tokens).where(tokens.c.name == name)).rowcount):
                 raise NotFound(f"there is no token {name!r}")
             self._database.audit(connection, "token-revoked", None, detail=name)
 
     def find(self, secret: str) -> Token | None:
         if not secret.isascii():
             return None
-        now, own = self._database.now(), tokens.c.digest == self._database.digest("token", secret)
+        now = self._database.now()
+        own = tokens.c.digest == self._database.digest("token", secret)
         with self._database.reading() as connection:
             row = connection.execute(select(tokens).where(own)).first()
         if row is None or (row.expires_at is not None and row.expires_at <= now):

@@ -34,10 +34,10 @@ class Account:
     expires_at: datetime | None  # once its expiry is announced: the earliest that it is erased, unless it is used
 
 
+@dataclass(eq=False)
 class Accounts:
-    def __init__(self, database: Database, revocations: Revocations) -> None:
-        self._database = database
-        self._revocations = revocations
+    _database: Database
+    _revocations: Revocations
 
     def get(self, account: str) -> Account:
         with self._database.reading() as connection:
@@ -60,7 +60,7 @@ class Accounts:
             return self.describe(connection, rows)
 
     def create(self, account: str) -> None:
-        """Unless it exists."""
+        """Does nothing if it exists."""
         with self._database.writing() as connection:
             self._database.find_or_create(connection, account)
 
@@ -89,7 +89,8 @@ class Accounts:
         ]
 
     def _describe(self, owner: Owner, code_expires_at: float | None, is_expiring: bool) -> Account:
-        row, standing = owner.row, standing_of(owner, self._database.now())
+        row = owner.row
+        standing = standing_of(owner, self._database.now())
         locked_until = row["locked_until"] if standing is Standing.LOCKED else None
         return Account(
             owner.name,

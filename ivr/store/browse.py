@@ -48,10 +48,10 @@ class Overview:
     watched: int
 
 
+@dataclass(eq=False)
 class Browse:
-    def __init__(self, database: Database, accounts: Accounts) -> None:
-        self._database = database
-        self._accounts = accounts
+    _database: Database
+    _accounts: Accounts
 
     def calls(self, wanted: CallFilter = CallFilter(), after: str = "", limit: int = 50) -> Page[CallRecord]:
         """Newest first, without their evidence."""

@@ -24,11 +24,11 @@ class HeldEnrolment:
     consent: Consent
 
 
+@dataclass(eq=False)
 class HeldEnrolments:
-    def __init__(self, database: Database, voices: Voices, revocations: Revocations) -> None:
-        self._database = database
-        self._voices = voices
-        self._revocations = revocations
+    _database: Database
+    _voices: Voices
+    _revocations: Revocations
 
     def hold(self, account: str, voice: NewVoice, cause: str, authority: Authority = VOUCHED) -> None:
         """Spends the code, and replaces any enrolment that the account already has waiting."""

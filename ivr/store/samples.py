@@ -27,17 +27,17 @@ class SampledCall:
     weight: float  # the number of calls that it stands for
 
 
-class Samples:
+class CallSamples:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def revision(self) -> int:
-        """Rises with each call, mark or erasure."""
+        """A number that rises with each call, mark or erasure."""
         with self._database.reading() as connection:
             return connection.scalar(select(func.max(audit.c.id))) or 0
 
     def calls(self, label: str | None, limit: int) -> list[SampledCall]:
-        """The newest with that label. A call marked as fraud counts whatever stopped it."""
+        """The newest calls with that label. A call marked as fraud counts whatever stopped it."""
         kinds: list[ColumnElement[bool]] = (
             [calls.c.label == label]
             if label
@@ -57,7 +57,7 @@ class Samples:
         ]
 
     def evidence(self, call_ids: Iterable[str]) -> dict[str, Evidence]:
-        """Of those that have any."""
+        """The evidence of each of those calls that has any."""
         query = select(calls.c.id, calls.c.account_id, calls.c.sealed_evidence)
         with self._database.reading() as connection:
             rows = connection.execute(query.where(calls.c.id.in_(list(call_ids)))).all()
@@ -86,7 +86,7 @@ class Samples:
             return list(connection.scalars(enrolled.order_by(accounts.c.used_at.desc()).limit(limit)))
 
     def voiceprints(self, account_ids: Iterable[str]) -> dict[str, Voiceprint]:
-        """Those that are stored, which may be from another model."""
+        """The stored voiceprints, which may be from another model."""
         with self._database.reading() as connection:
             owners = self._database.owners(connection, ids := list(account_ids))
             stored = {each: read_part(connection, owners[each], "voiceprint") for each in ids if each in owners}
@@ -105,13 +105,11 @@ class Samples:
             ).all()
             if not refused:
                 return {}
-            accepted = {
-                row[0]: row[1] for row in connection.execute(counts.where(calls.c.reason == Reason.VOICE_MATCHED))
-            }
+            accepted = dict(connection.execute(counts.where(calls.c.reason == Reason.VOICE_MATCHED)).tuples().all())
         return {account_id: (count, accepted.get(account_id, 0)) for account_id, count in refused}
 
     def names(self, account_ids: Iterable[str]) -> dict[str | None, str]:
-        """Erased accounts are left out."""
+        """The name for each id. Erased accounts are left out."""
         with self._database.reading() as connection:
             return {key: owner.name for key, owner in self._database.owners(connection, account_ids).items()}
 

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     text,
 )
+from sqlalchemy.schema import SchemaItem
 
 REVISION = "0004"
 # The audit entries that take something away. SQLite uses their index only for a query in these very words.
@@ -33,20 +34,22 @@ metadata = MetaData(
 )
 
 
+def _table(name: str, *parts: SchemaItem) -> Table:
+    return Table(name, metadata, *parts)
+
+
 def _partial_index(name: str, rows: str, *columns: str) -> Index:
     return Index(name, *columns, sqlite_where=text(rows), postgresql_where=text(rows))
 
 
-store_keys = Table(
+store_keys = _table(
     "store_keys",
-    metadata,
     Column("name", String(32), primary_key=True),
     Column("wrapped_key", LargeBinary, nullable=False),
 )
 
-accounts = Table(
+accounts = _table(
     "accounts",
-    metadata,
     Column("id", String(32), primary_key=True),
     Column("name_digest", String(64), nullable=False, unique=True),
     Column("wrapped_key", LargeBinary, nullable=False),
@@ -66,18 +69,16 @@ accounts = Table(
     _partial_index("ix_accounts_not_enrolled", "enrolment_id IS NULL", "used_at"),
 )
 
-expiry_notices = Table(
+expiry_notices = _table(
     "expiry_notices",
-    metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("used_at", Double, nullable=False),  # the account's, when it was announced: any other voids the notice
     Column("wait_until", Double, nullable=False),  # in running time
     Column("confirmed", Boolean, nullable=False),
 )
 
-running_clock = Table(  # one row; see running_clock.Reading
+running_clock = _table(  # one row; see running_clock.ClockReading
     "running_clock",
-    metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("running", Double, nullable=False),
     Column("ticked_at", Double),
@@ -87,26 +88,23 @@ running_clock = Table(  # one row; see running_clock.Reading
     Column("unused_days", Integer),
 )
 
-voice_parts = Table(
+voice_parts = _table(
     "voice_parts",
-    metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("part", String(32), primary_key=True),
     Column("sealed", LargeBinary, nullable=False),
 )
 
-adaptations = Table(
+adaptations = _table(
     "adaptations",
-    metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("words", Integer, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
 )
 
-attempts = Table(
+attempts = _table(
     "attempts",
-    metadata,
     Column("call_id", String(64), primary_key=True),
     Column("name_digest", String(64), nullable=False, index=True),
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE")),
@@ -116,18 +114,16 @@ attempts = Table(
     Column("sealed_digits", LargeBinary, nullable=False),
 )
 
-codes = Table(
+codes = _table(
     "codes",
-    metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("digest", String(64), nullable=False),
     Column("expires_at", Double, nullable=False, index=True),
     Column("guesses_left", Integer, nullable=False),
 )
 
-calls = Table(
+calls = _table(
     "calls",
-    metadata,
     Column("id", String(64), primary_key=True),
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE")),
     Column("ended_at", Double, nullable=False, index=True),
@@ -146,17 +142,15 @@ calls = Table(
     _partial_index("ix_calls_label", "label IS NOT NULL", "label", "ended_at"),
 )
 
-call_audio = Table(
+call_audio = _table(
     "call_audio",
-    metadata,
     Column("call_id", ForeignKey("calls.id", ondelete="CASCADE"), primary_key=True),
     Column("expires_at", Double, nullable=False, index=True),
     Column("sealed", LargeBinary, nullable=False),
 )
 
-held_enrolments = Table(
+held_enrolments = _table(
     "held_enrolments",
-    metadata,
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
     Column("id", String(32), nullable=False),
     Column("held_at", Double, nullable=False),
@@ -165,9 +159,8 @@ held_enrolments = Table(
     Column("sealed_speech", LargeBinary, nullable=False),
 )
 
-watchlist = Table(
+watchlist = _table(
     "watchlist",
-    metadata,
     Column("call_id", String(64), primary_key=True),
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("added_at", Double, nullable=False),
@@ -175,17 +168,15 @@ watchlist = Table(
     Column("sealed_evidence", LargeBinary, nullable=False),
 )
 
-guesses = Table(
+guesses = _table(
     "guesses",
-    metadata,
     Column("source", String(64), primary_key=True),
     Column("period", Integer, primary_key=True),
     Column("failures", Integer, nullable=False),
 )
 
-audit = Table(
+audit = _table(
     "audit",
-    metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("at", Double, nullable=False),
     Column("actor", Text, nullable=False),
@@ -196,16 +187,14 @@ audit = Table(
     _partial_index("ix_audit_revocations", IS_REVOCATION, "id"),
 )
 
-policies = Table(
+policies = _table(
     "policies",
-    metadata,
     Column("name", String(32), primary_key=True),
     Column("terms", Text, nullable=False),
 )
 
-policy_changes = Table(
+policy_changes = _table(
     "policy_changes",
-    metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("at", Double, nullable=False),
     Column("actor", Text, nullable=False),
@@ -214,33 +203,29 @@ policy_changes = Table(
     Column("new_terms", Text),
 )
 
-score_file = Table(
+score_file = _table(
     "score_file",
-    metadata,
     Column("loaded_at", Double, primary_key=True),
     Column("trials", LargeBinary, nullable=False),
 )
 
-local_models = Table(
+local_models = _table(
     "local_models",
-    metadata,
     Column("model_id", String(64), primary_key=True),
     Column("record", Text, nullable=False),
     Column("digest", String(64), nullable=False),
 )
 
-challenges = Table(
+challenges = _table(
     "challenges",
-    metadata,
     Column("digest", String(64), primary_key=True),
     Column("account_id", ForeignKey("accounts.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("expires_at", Double, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
 )
 
-users = Table(
+users = _table(
     "users",
-    metadata,
     Column("name", String(64), primary_key=True),
     Column("role", String(32), nullable=False),
     Column("created_at", Double, nullable=False),
@@ -248,26 +233,23 @@ users = Table(
     Column("password_hash", Text, nullable=False),
 )
 
-logins = Table(
+logins = _table(
     "logins",
-    metadata,
     Column("digest", String(64), primary_key=True),
     Column("user_name", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
     Column("opened_at", Double, nullable=False),
     Column("seen_at", Double, nullable=False),
 )
 
-login_failures = Table(
+login_failures = _table(
     "login_failures",
-    metadata,
     Column("source", String(64), primary_key=True),
     Column("failures", Integer, nullable=False),
     Column("failed_at", Double, nullable=False),
 )
 
-tokens = Table(
+tokens = _table(
     "tokens",
-    metadata,
     Column("name", String(64), primary_key=True),
     Column("role", String(32), nullable=False),
     Column("created_at", Double, nullable=False),

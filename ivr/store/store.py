@@ -1,3 +1,5 @@
+"""The store as a whole: one attribute for each of its parts."""
+
 import copy
 import time
 from collections.abc import Callable, Sequence
@@ -25,7 +27,7 @@ from ivr.store.local_model import LocalModel
 from ivr.store.maintenance.expiry import Expiry
 from ivr.store.maintenance.revocations import Revocations
 from ivr.store.policies import Policies
-from ivr.store.samples import Samples, ScoreFile
+from ivr.store.samples import CallSamples, ScoreFile
 from ivr.store.voices import Voices
 from ivr.store.watchlist import WatchedVoices, Watchlist
 
@@ -56,7 +58,8 @@ class Store:
         The audit trail names them. Each is kept, with its caches.
         """
         if credential not in self._acting:
-            other, database = copy.copy(self), copy.copy(self.database)
+            other = copy.copy(self)
+            database = copy.copy(self.database)
             database.actor = str(credential)
             database.credential = credential
             other._assemble(database)
@@ -77,7 +80,7 @@ class Store:
         self.voices = Voices(database)
         self.held = HeldEnrolments(database, self.voices, self.revocations)
         self.browse = Browse(database, self.accounts)
-        self.samples = Samples(database)
+        self.samples = CallSamples(database)
         self.local_model = LocalModel(database, self.voices)
         self.policies = Policies(database)
         self.challenges = Challenges(database, self.calls)

@@ -72,7 +72,7 @@ class Repertoire:
         return "".join(digit for digit in DIGITS if self._unused[digit])
 
     def say(self, digits: str) -> Samples | None:
-        """None when out of words."""
+        """The digits in a row, or None when out of words."""
         pieces = []
         for digit in digits:
             if not self._unused[digit] and self._reuse:

@@ -38,7 +38,7 @@ _WRITABLE = ("varlib", "db", "key", "agi", "spool", "run", "log", "cache")
 
 @contextmanager
 def loopback_only(alias: str = "") -> Iterator[None]:
-    """Applies to this thread, and to the threads and processes that it starts meanwhile.
+    """A network with loopback alone, for this thread and the threads and processes that it starts meanwhile.
 
     `alias` is a further address for loopback, which then answers for the whole of that address's network.
     """
@@ -72,9 +72,9 @@ def find_asterisk() -> Path:
 
 
 class AsteriskProcess:
-    """`files` are those of `dopline init`. `dialplan` holds the context [phones], where calls arrive.
+    """Asterisk, configured in `folder`. `files` are those of `dopline init`.
 
-    `more_manager` goes under [general] in manager.conf.
+    `dialplan` holds the context [phones], where calls arrive. `more_manager` goes under [general] in manager.conf.
     """
 
     def __init__(self, folder: Path, files: Mapping[str, str], dialplan: str, more_manager: str = "") -> None:

@@ -66,7 +66,8 @@ class Served:
 
     async def started(self) -> None:
         entry = await self.logged("answering calls")
-        self.port, self.url = int(entry["address"].rpartition(":")[2]), entry["http"]
+        self.port = int(entry["address"].rpartition(":")[2])
+        self.url = entry["http"]
         with suppress(OSError):  # a certificate that `tls` does not yet trust
             await self.get("/health")  # so that it knows the token even if its database goes away
 

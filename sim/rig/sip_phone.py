@@ -31,7 +31,7 @@ class SipPhone:
         self._control_port = next(_control_ports)
         self._earpiece: BinaryIO | None = None
         self._control: asyncio.StreamWriter | None = None
-        self._established = self._hanging_up = False
+        self.in_call = self._hanging_up = False
         os.mkfifo(folder / "microphone")
         self._microphone = os.open(folder / "microphone", os.O_RDWR | os.O_NONBLOCK)
         # ALSA's file plug-in reads the pipe, so the phone sends a packet whenever a frame is written to it.
@@ -65,21 +65,17 @@ class SipPhone:
             while True:
                 length = int((await events.readuntil(b":"))[:-1])
                 event = json.loads((await events.readexactly(length + 1))[:-1].decode(errors="replace"), strict=False)
-                self._established |= event.get("type") == "CALL_ESTABLISHED"
+                self.in_call |= event.get("type") == "CALL_ESTABLISHED"
                 if event.get("type") == "CALL_CLOSED":
                     return
         finally:
-            self._established = False
+            self.in_call = False
             process.kill()
             process.wait()
             os.close(self._microphone)
             for opened in (self._control, self._earpiece):
                 if opened:
                     opened.close()
-
-    @property
-    def in_call(self) -> bool:
-        return self._established
 
     def hear(self) -> bytes:
         """What has come down the line since last time."""

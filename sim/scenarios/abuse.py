@@ -35,7 +35,9 @@ class Attacks:
     """A method for each of `sim.names.SCENARIO_NAMES`."""
 
     def __init__(self, population: Population, backend: Backend, seed: int) -> None:
-        self._population, self._backend, self._rng = population, backend, np.random.default_rng(seed)
+        self._population = population
+        self._backend = backend
+        self._rng = np.random.default_rng(seed)
 
     def splicing(self) -> Findings:
         fresh, from_enrolment = [], []
@@ -70,7 +72,8 @@ class Attacks:
     def probing(self) -> Findings:
         findings: Findings = {}
         for holder, impostor in self._pairs():
-            account, attempts = self._population.account(holder), self._backend.store.attempts
+            account = self._population.account(holder)
+            attempts = self._backend.store.attempts
             for kind in ("real", "unknown", "locked"):
                 caller = self._caller(impostor, holder)
                 caller.request = replace(caller.request, account=f"9{account}" if kind == "unknown" else account)
@@ -109,7 +112,8 @@ class Attacks:
         }
 
     def watchlist(self) -> Findings:
-        again, enrolments, innocent, watchlist = [], [], [], self._backend.store.watchlist
+        watchlist = self._backend.store.watchlist
+        again, enrolments, innocent = [], [], []
         for victim, fraudster in self._pairs():
             words = Repertoire(fraudster.test, self._rng.spawn(1)[0])
             fraud = self._ring(replace(self._caller(fraudster, victim), say=words.say))

@@ -44,7 +44,8 @@ def compare_adaptation(population: Population, verifier: Verifier, rounds: int =
     """Each round enrols everyone afresh. Holders ring until out of words, then each meets a run of one impostor."""
     summary = {}
     for name, adapt in (("fixed", False), ("adapted", True)):
-        run, rng = _Run(), np.random.default_rng(seed)
+        run = _Run()
+        rng = np.random.default_rng(seed)
         settings = CallSettings(_SIX_DIGITS, adapt=adapt, refuse_replays=False)
         with scratch_backend(verifier, settings, lockouts=False, prompts=population.prompts) as backend:
             for _ in range(rounds):

@@ -50,7 +50,8 @@ class PromptDetector:
         if not heard.endswith(_PAUSE):
             del heard[:-_KEPT_BYTES]
             return None
-        sound, names = bytes(heard), list[str]()
+        sound = bytes(heard)
+        names = list[str]()
         heard.clear()
         while name := self._ending_of(sound := sound.rstrip(b"\0")):
             names.insert(0, name)
@@ -110,7 +111,8 @@ class _Leg:
             data = self.socket.recv(_READ_BYTES)
         except BlockingIOError:
             return b""
-        frames, now = self._parser.feed(data), self._loop.time()
+        frames = self._parser.feed(data)
+        now = self._loop.time()
         if not data or not all(kind == Kind.AUDIO and payload for kind, payload in frames):
             raise ConnectionError
         for _ in frames:
@@ -121,7 +123,7 @@ class _Leg:
 
 
 class StandInPbx:
-    """Its callers follow their sessions through `observe`, or, if the server is in another process, a `detector`."""
+    """Asterisk's part in calls. Callers follow theirs through `observe`, or for a server elsewhere, a `detector`."""
 
     server: Server
     port: int

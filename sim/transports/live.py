@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import multiprocessing
 import selectors
 import signal
 import socket
@@ -10,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.context import ForkProcess
 from typing import Any
 
 from ivr.jobs.pool import JobPool
@@ -27,6 +27,89 @@ from verifier.audio import Seconds
 
 _RAMP: Seconds = 12  # shorter than a call, so that every line is busy at once
 FEW_CALLS = 10  # at once, whose jobs can share a process with their audio
+
+
+@dataclass(frozen=True)
+class DialplanResult:
+    """What a dialplan would go on to act upon."""
+
+    result: str
+    reason: str
+    account: str
+
+
+async def place_calls(
+    server: Server, call: Callable[[Caller], Awaitable[DialplanResult]], callers: Iterable[Caller], concurrent: int
+) -> Traffic:
+    """A call counts as dropped unless the dialplan got the outcome that its caller heard."""
+    waiting = iter(callers)
+    dropped = 0
+
+    async def keep_one_line_busy() -> None:
+        nonlocal dropped
+        for caller in waiting:
+            got = await call(caller)
+            heard = caller.outcome
+            if heard is None or not (
+                caller.hung_up or got == DialplanResult(heard.result, heard.reason, heard.account)
+            ):
+                dropped += 1
+
+    lines = []
+    for _ in range(concurrent):
+        lines.append(asyncio.create_task(keep_one_line_busy()))
+        await asyncio.sleep(min(0.2, _RAMP / concurrent))  # real calls do not all start in the same instant
+    await asyncio.gather(*lines)
+    return Traffic(server.tally.frames, server.tally.late_frames, server.tally.peak_calls, dropped)
+
+
+@asynccontextmanager
+async def running_server(
+    backend: Backend, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
+) -> AsyncIterator[Server]:
+    """With `fork`, jobs run in a second process, as they do for `dopline serve`."""
+    runner = JobRunner(backend.verifier, backend.store, backend.settings, backend.prompts)
+    async with (
+        JobClient(partial(_fork, runner)) if fork else nullcontext(_PatientPool(runner)) as jobs,
+        Server(listen, [ami], jobs.start, backend.settings, backend.prompts, observer) as server,
+    ):
+        yield server
+
+
+async def _fork(runner: JobRunner) -> tuple[Child, Link]:
+    """A scratch store's key is only in memory, so the process cannot be started afresh."""
+    runner.store.close()  # each side opens its own connections when it next needs one
+    return await fork_child(partial(run_jobs, runner))
+
+
+async def fork_child(main: Callable[[Link], Awaitable[None]]) -> tuple[Child, Link]:
+    ours, theirs = socket.socketpair()
+
+    def run() -> None:
+        ours.close()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        live_as_child(main, theirs)
+
+    with theirs:
+        (child := _Forked(target=run, daemon=True)).start()
+    return child, await Link.over(ours)
+
+
+class _Forked(ForkProcess):
+    """A forked process, as the service's `Child`."""
+
+    pid: int
+
+    async def wait(self) -> int:
+        await asyncio.to_thread(self.join)
+        return self.exitcode or 0
+
+
+class _PatientPool(JobPool):
+    """On a `FastLoop` no session stops waiting for a job, so however long one takes, it is not too late to save."""
+
+    def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[JobDone | JobFailed]:
+        return super().start(job, math.inf if isinstance(asyncio.get_running_loop(), FastLoop) else asked_at)
 
 
 class _TimekeepingSelector(selectors.DefaultSelector):
@@ -65,93 +148,3 @@ class FastLoop(asyncio.SelectorEventLoop):
         self._timekeeper.jobs.add(job)
         job.add_done_callback(self._timekeeper.jobs.remove)
         return job
-
-
-class _Forked:
-    def __init__(self, run: Callable[[], None]) -> None:
-        self._process = multiprocessing.get_context("fork").Process(target=run, daemon=True)
-        self._process.start()
-        self.pid = self._process.pid or 0
-
-    def terminate(self) -> None:
-        self._process.terminate()
-
-    def kill(self) -> None:
-        self._process.kill()
-
-    async def wait(self) -> int:
-        await asyncio.to_thread(self._process.join)
-        return self._process.exitcode or 0
-
-
-async def fork_child(main: Callable[[Link], Awaitable[None]]) -> tuple[Child, Link]:
-    ours, theirs = socket.socketpair()
-
-    def run() -> None:
-        ours.close()
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        live_as_child(main, theirs)
-
-    with theirs:
-        child = _Forked(run)
-    return child, await Link.over(ours)
-
-
-@dataclass(frozen=True)
-class DialplanResult:
-    """What a dialplan would go on to act upon."""
-
-    result: str
-    reason: str
-    account: str
-
-
-class _PatientPool(JobPool):
-    """On a `FastLoop` no session stops waiting for a job, so however long one takes, it is not too late to save."""
-
-    def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[JobDone | JobFailed]:
-        return super().start(job, math.inf if isinstance(asyncio.get_running_loop(), FastLoop) else asked_at)
-
-
-@asynccontextmanager
-async def running_server(
-    backend: Backend, listen: ServerSettings, ami: AmiSettings, observer: Observer, fork: bool = False
-) -> AsyncIterator[Server]:
-    """With `fork`, jobs run in a second process, as they do for `dopline serve`."""
-    runner = JobRunner(backend.verifier, backend.store, backend.settings, backend.prompts)
-    async with (
-        JobClient(partial(_fork, runner)) if fork else nullcontext(_PatientPool(runner)) as jobs,
-        Server(listen, [ami], jobs.start, backend.settings, backend.prompts, observer) as server,
-    ):
-        yield server
-
-
-async def _fork(runner: JobRunner) -> tuple[Child, Link]:
-    """A scratch store's key is only in memory, so the process cannot be started afresh."""
-    runner.store.close()  # each side opens its own connections when it next needs one
-    return await fork_child(partial(run_jobs, runner))
-
-
-async def place_calls(
-    server: Server, call: Callable[[Caller], Awaitable[DialplanResult]], callers: Iterable[Caller], concurrent: int
-) -> Traffic:
-    """A call counts as dropped unless the dialplan got the outcome that its caller heard."""
-    waiting = iter(callers)
-    dropped = 0
-
-    async def keep_one_line_busy() -> None:
-        nonlocal dropped
-        for caller in waiting:
-            got = await call(caller)
-            heard = caller.outcome
-            if heard is None or not (
-                caller.hung_up or got == DialplanResult(heard.result, heard.reason, heard.account)
-            ):
-                dropped += 1
-
-    lines = []
-    for _ in range(concurrent):
-        lines.append(asyncio.create_task(keep_one_line_busy()))
-        await asyncio.sleep(min(0.2, _RAMP / concurrent))  # real calls do not all start in the same instant
-    await asyncio.gather(*lines)
-    return Traffic(server.tally.frames, server.tally.late_frames, server.tally.peak_calls, dropped)

@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> int:
     from verifier.training.recogniser import realign
 
     peer = ScoringCommand(args.peer) if args.peer else None
-    verifier, noises = Verifier.load(args.model, args.system), read_noises(args.noise) if args.noise else ()
+    verifier = Verifier.load(args.model, args.system)
+    noises = read_noises(args.noise) if args.noise else ()
     recogniser = verifier.model.recogniser
     with threadpool_limits(1):
         known, new = (

@@ -56,7 +56,8 @@ def _draw(turn: Mapping[str, Any], reach: int) -> TurnPicture:
     frames = int(speech[-1]) + 1 + _MARGIN_FRAMES - first
     scores = np.zeros(frames)
     scores[speech - first] = np.clip(turn["frame_scores"], -reach, reach)
-    segments, start = [], -first
+    segments = []
+    start = -first
     for state, run in groupby(turn["states"]):
         length = len(list(run))
         if state >= 0:

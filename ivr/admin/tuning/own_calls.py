@@ -26,7 +26,8 @@ _ACCOUNTS_AT_ONCE = 20  # which share their callers, since a matrix of scores is
 
 OFTEN_REJECTED, EASILY_IMITATED = "often-rejected", "easily-imitated"
 _MOST_OF_A_KIND = 200
-_FEWEST_REJECTIONS, _LEAST_SHARE_REJECTED = 3, 1 / 3
+_FEWEST_REJECTIONS = 3
+_LEAST_SHARE_REJECTED = 1 / 3
 _CLOSE = 0.01  # the share of impostors who come close to a usual voice
 _BY_CHANCE = 0.005
 
@@ -43,7 +44,7 @@ def study_own_calls(store: Store, verifier: Verifier) -> Study:
 
 
 def sample_calls(store: Store, verifier: Verifier) -> list[SampledCall]:
-    """Those that this model scored, newest first."""
+    """A sample of the calls that this model scored, newest first."""
     sampled = [each for label, limit in _MOST_CALLS.items() for each in store.samples.calls(label, limit)]
     scored = [
         each
@@ -59,7 +60,8 @@ def cross_score(store: Store, verifier: Verifier, calls: Sequence[SampledCall]) 
     probes = [(account_id, measured[call_id]) for call_id, account_id in chosen.items() if call_id in measured]
     accounts = list(dict.fromkeys([*(call.account_id for call in calls), *store.samples.last_used(_MOST_ACCOUNTS)]))
     numbers = {account_id: number for number, account_id in enumerate(accounts)}
-    accounts, scores, trials = accounts[:_MOST_ACCOUNTS] if probes else [], [], []
+    accounts = accounts[:_MOST_ACCOUNTS] if probes else []
+    scores, trials = [], []
     for first in range(0, len(accounts), _ACCOUNTS_AT_ONCE):
         stored = store.samples.voiceprints(accounts[first : first + _ACCOUNTS_AT_ONCE])
         voiceprints = {each: voice for each, voice in stored.items() if voice.model_id == verifier.model_id}
@@ -95,7 +97,7 @@ def _is_genuine(sampled: SampledCall) -> bool:
 
 
 def _probes(calls: Sequence[SampledCall]) -> list[SampledCall]:
-    """From as many callers as can be had. A refused call will not do: it may be another account's holder."""
+    """The calls to score as impostors, from as many callers as can be had. A refused one may be another holder's."""
     seen: Counter[str] = Counter()
     ranked = []
     for call in filter(_is_genuine, calls):
@@ -116,6 +118,8 @@ def _describe(sampled: SampledCall) -> ChangedCall:
 
 @dataclass(frozen=True)
 class Concern:
+    """An account that stands out."""
+
     account: str = field(repr=False)  # its id, until `Tuner.concerns` names it
     kind: str
     count: int
@@ -133,13 +137,12 @@ def often_rejected(store: Store) -> list[Concern]:
 
 
 def easily_imitated(cross: CrossScores, calibration: Calibration) -> list[Concern]:
-    """Each other caller counts once for each account."""
+    """The accounts that unusually many other callers come close to. Each caller counts once for each account."""
     trials = cross.impostors
     firsts = np.unique([trials.accounts, trials.speakers], axis=1, return_index=True)[1]
     callers = np.bincount(trials.accounts[firsts])
-    close = np.bincount(trials.accounts[firsts], trials.accepted(calibration, OperatingPoint(_CLOSE))[firsts]).astype(
-        int
-    )
+    is_close = trials.accepted(calibration, OperatingPoint(_CLOSE))[firsts]
+    close = np.bincount(trials.accounts[firsts], is_close).astype(int)
     found = []
     for number in np.flatnonzero((close > 1) & (special.bdtrc(close - 1, callers, _CLOSE) < _BY_CHANCE)):
         count, of = int(close[number]), int(callers[number])

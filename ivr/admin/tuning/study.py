@@ -25,7 +25,8 @@ from verifier.metrics import Floats, ScoreSet
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 _TAIL = 0.025
-_BINS, _DET_POINTS = 60, 200
+_BINS = 60
+_DET_POINTS = 200
 _LEAST_RANGE = (-15, 15)
 
 _FEWEST_CUSTOMERS = 30
@@ -37,6 +38,8 @@ _WILDEST_SCORE = 1000
 
 @dataclass(frozen=True)
 class Figure:
+    """A rate or a mean, with its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -162,6 +165,8 @@ class ImpostorTrials:
 
 @dataclass(frozen=True)
 class Picture:
+    """The numbers behind the charts: histograms of the scores, and the DET curve."""
+
     edges: list[float]
     genuine: list[float]  # the share in each bin
     impostor: list[float]
@@ -169,7 +174,7 @@ class Picture:
     det: list[tuple[float, float]]  # false accepts and false rejects, by each attempt's last score alone
 
 
-def draw(genuine: ScoredAttempts, impostors: ImpostorTrials, unmarked: ScoredAttempts) -> Picture:
+def _draw(genuine: ScoredAttempts, impostors: ImpostorTrials, unmarked: ScoredAttempts) -> Picture:
     sides = [(side.scores, side.sample.weights) for side in (genuine, impostors, unmarked)]
     ends = [np.quantile(finite, [0.001, 0.999]) for scores, _ in sides if len(finite := scores[np.isfinite(scores)])]
     extremes = np.concatenate([_LEAST_RANGE, *ends])
@@ -186,7 +191,8 @@ def _shares(scores: Floats, weights: Floats, edges: Floats) -> list[float]:
 def _det(genuine: ScoredAttempts, impostors: ImpostorTrials) -> list[tuple[float, float]]:
     if not (len(genuine.scores) and len(impostors.scores)):
         return []
-    scores, nobody = np.append(genuine.scores, impostors.scores), np.zeros(0, str)
+    scores = np.append(genuine.scores, impostors.scores)
+    nobody = np.zeros(0, str)
     trials = ScoreSet(scores, np.arange(len(scores)) < len(genuine.scores), nobody, nobody)
     errors = trials.errors(np.append(genuine.weights, impostors.sample.weights))
     rates = np.clip([errors.false_accepts, errors.false_rejects], 0, 1)
@@ -198,7 +204,7 @@ def _det(genuine: ScoredAttempts, impostors: ImpostorTrials) -> list[tuple[float
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure is None where there is nothing to make it from."""
+    """What an operating point would do. A figure is None where there is nothing to make it from."""
 
     point: OperatingPoint
     threshold: float
@@ -214,6 +220,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class ChangedCall:
+    """A past call, with its decision and that at another operating point."""
+
     call_id: str
     account: str = field(repr=False)
     ended_at: datetime | None
@@ -247,13 +255,14 @@ class Study:
 
     @cached_property
     def picture(self) -> Picture:
-        return draw(self._genuine, self.impostors, self._unmarked)
+        return _draw(self._genuine, self.impostors, self._unmarked)
 
     def threshold(self, point: OperatingPoint) -> float:
         return self.calibration.threshold(point)
 
     def estimate(self, point: OperatingPoint) -> Estimate:
-        threshold, lacks = self.threshold(point), list(self._lacks(point))
+        threshold = self.threshold(point)
+        lacks = list(self._lacks(point))
         callers = self._unsuspected.decide(point, threshold)
         return Estimate(
             point,
@@ -284,7 +293,8 @@ class Study:
         ]
 
     def _lacks(self, point: OperatingPoint) -> Iterator[str]:
-        pairs, needed = self.impostors.sample.independent, math.ceil(_FEWEST_ERRORS / point.false_accept_rate)
+        pairs = self.impostors.sample.independent
+        needed = math.ceil(_FEWEST_ERRORS / point.false_accept_rate)
         if self.account_count < _FEWEST_CUSTOMERS:
             yield (
                 f"Too little data to judge false rejects: it takes genuine calls on at least {_FEWEST_CUSTOMERS} "
@@ -325,7 +335,7 @@ def _refused(attempts: ScoredAttempts, point: OperatingPoint, threshold: float) 
 
 
 def load_scores(store: Store, path: Path) -> int:
-    """Replaces any that were loaded before. Returns the number of trials."""
+    """Loads a scores file into the store, in place of any before. Returns the number of trials."""
     rows = [row for row in read_table(path, ["score"]) if label(row) != "wrong-digits"]
     if len(rows) > MOST_TRIALS:
         raise InputError(f"{path}: more than the limit of {MOST_TRIALS:,} trials")
@@ -348,7 +358,7 @@ def load_scores(store: Store, path: Path) -> int:
 
 
 def study_file(store: Store, calibration: Calibration) -> Study:
-    """Empty if no file is loaded."""
+    """A study of the loaded scores file, which is empty if there is none."""
     trials = store.score_file.trials() or {}
     scores, genuine = trials.get("scores", np.zeros(0)), trials.get("genuine", np.zeros(0, bool))
     digits, accounts, speakers = (trials.get(key, np.zeros(0, np.int64)) for key in ("digits", "accounts", "speakers"))

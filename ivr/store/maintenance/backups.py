@@ -28,101 +28,18 @@ from verifier.errors import InputError
 
 _HEADER_BYTES = 100
 _CHECKSUM = slice(60, 64)  # the header's user version, which SQLite leaves to the application
-_JOURNAL_MODE, _NOT_WAL = slice(18, 19), b"\x01"
+_JOURNAL_MODE = slice(18, 19)
+_NOT_WAL = b"\x01"
 _PAGE_SIZE, _PAGE_COUNT = slice(16, 18), slice(28, 32)
 _LONGEST_GAP = 100_000  # rows, past which the rest of a table is taken to be lost
-
 _ROWS_AT_ONCE = 200
 _TO_SALVAGE = "Nothing was restored. Use another backup, or add --salvage to restore what is sound"
 
 log = logging.getLogger(__name__)
 
 
-def add_checksum(path: Path) -> None:
-    """Opening the file as a store puts it back in WAL mode, and so voids the checksum."""
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA journal_mode = DELETE")
-    with path.open("r+b") as file:
-        checksum = _checksum(file)
-        file.seek(_CHECKSUM.start)
-        file.write(checksum)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def fault_in(path: Path) -> str:
-    """What is wrong with the file, if anything. Backups of format 0003 and before have no checksum."""
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
-        has_checksum = header[_JOURNAL_MODE] == _NOT_WAL and any(header[_CHECKSUM])
-        if has_checksum:
-            return "" if header[_CHECKSUM] == _checksum(file) else "its checksum is wrong"
-    with closing(sqlite3.connect(path)) as connection:
-        try:
-            return "" if connection.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",) else "it is malformed"
-        except sqlite3.DatabaseError as error:
-            return str(error)
-
-
-def copy_readable(damaged: Path, path: Path) -> None:
-    """Makes a sound file with the same tables, and each row that can be read and belongs to something."""
-    with damaged.open("r+b") as file:  # SQLite refuses a file that is shorter than its header says
-        header = file.read(_HEADER_BYTES)
-        whole = int.from_bytes(header[_PAGE_SIZE]) * int.from_bytes(header[_PAGE_COUNT])
-        if header.startswith(b"SQLite") and whole > damaged.stat().st_size:
-            file.truncate(whole)
-    with closing(sqlite3.connect(damaged)) as source, closing(sqlite3.connect(path)) as target:
-        schema = source.execute("SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL").fetchall()
-        for kind, name, statement in sorted(schema, key=lambda entry: entry[0] != "table"):
-            target.execute(statement)
-            for row in _readable_rows(source, name) if kind == "table" else ():
-                with suppress(sqlite3.IntegrityError):
-                    target.execute(f"INSERT INTO {_quoted(name)} VALUES ({', '.join('?' * len(row))})", row)
-        while orphans := target.execute("PRAGMA foreign_key_check").fetchall():
-            for name, rowid, *_ in orphans:
-                target.execute(f"DELETE FROM {_quoted(name)} WHERE rowid = ?", [rowid])
-        target.commit()
-
-
-def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
-    """Each is sought anew, since a scan would end at the first bad page."""
-    query = f"SELECT rowid, * FROM {_quoted(table)} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
-    rowid = gap = 0
-    while gap < _LONGEST_GAP:
-        try:
-            if (row := source.execute(query, [rowid]).fetchone()) is None:
-                return
-            yield row[1:]
-            rowid = max(rowid, row[0])
-            gap = 0
-        except sqlite3.DatabaseError:
-            gap += 1
-        rowid += 1
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _checksum(file: BinaryIO) -> bytes:
-    file.seek(_HEADER_BYTES)
-    crc = 0
-    while block := file.read(1 << 20):
-        crc = zlib.crc32(block, crc)
-    return crc.to_bytes(4)
-
-
-@dataclass(frozen=True)
-class Restored:
-    accounts: int
-    repeated: list[Revocation]  # what was in the backup, and has been taken away again
-    listed_until: datetime | None  # when the list of revocations was last up to date; None if there is no sound one
-    fault: str  # in the backup's file, if it was salvaged
-    left_out: list[Damage]
-
-
 def back_up(store: Store, path: Path) -> None:
-    """The store at one moment, still encrypted. Calls go on meanwhile. The file appears only when it is whole."""
+    """Copies the store at one moment, still encrypted, while calls go on. The file appears only when it is whole."""
     if path.exists():
         raise InputError(f"{path}: exists already; name a new file")
     if not path.parent.is_dir():
@@ -139,8 +56,67 @@ def back_up(store: Store, path: Path) -> None:
         else:
             with Store(sqlite_url(partial), Key()) as copy, copy.database.writing() as target:
                 _copy_rows(store, target)
-        add_checksum(partial)
+        _add_checksum(partial)
         partial.rename(path)
+
+
+def _copy_pages(source: Store, path: Path) -> None:
+    path.touch(0o600)
+    with source.database.reading() as connection, closing(sqlite3.connect(path)) as target:
+        cast(sqlite3.Connection, connection.connection.driver_connection).backup(target)
+
+
+def _copy_rows(source: Store, target: Connection) -> None:
+    for table in (store_keys, running_clock):
+        target.execute(delete(table))
+    with source.database.reading() as connection:
+        for table in metadata.sorted_tables:
+            rows = connection.execute(select(table), execution_options={"yield_per": _ROWS_AT_ONCE}).mappings()
+            for batch in rows.partitions(_ROWS_AT_ONCE):
+                target.execute(insert(table), [dict(row) for row in batch])
+
+
+def _add_checksum(path: Path) -> None:
+    """Writes one into the header. Opening the file as a store puts it back in WAL mode, which voids it."""
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = DELETE")
+    with path.open("r+b") as file:
+        checksum = _checksum(file)
+        file.seek(_CHECKSUM.start)
+        file.write(checksum)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _checksum(file: BinaryIO) -> bytes:
+    file.seek(_HEADER_BYTES)
+    crc = 0
+    while block := file.read(1 << 20):
+        crc = zlib.crc32(block, crc)
+    return crc.to_bytes(4)
+
+
+def fault_in(path: Path) -> str:
+    """What is wrong with the file, if anything. Backups of format 0003 and before have no checksum."""
+    with path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+        has_checksum = header[_JOURNAL_MODE] == _NOT_WAL and any(header[_CHECKSUM])
+        if has_checksum:
+            return "" if header[_CHECKSUM] == _checksum(file) else "its checksum is wrong"
+    with closing(sqlite3.connect(path)) as connection:
+        try:
+            return "" if connection.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",) else "it is malformed"
+        except sqlite3.DatabaseError as error:
+            return str(error)
+
+
+@dataclass(frozen=True)
+class Restored:
+    accounts: int
+    repeated: list[Revocation]  # what was in the backup, and has been taken away again
+    listed_until: datetime | None  # when the list of revocations was last up to date; None if there is no sound one
+    fault: str  # in the backup's file, if it was salvaged
+    left_out: list[Damage]
 
 
 def restore(
@@ -154,7 +130,7 @@ def restore(
     old_database: Path | None = None,
     salvage: bool = False,
 ) -> Restored:
-    """Only into a database that is missing or empty, so that nothing is ever overwritten.
+    """Fills a database from a backup. It must be missing or empty, so that nothing is ever overwritten.
 
     `old_key` opens a backup from before a rotation. `old_database` is the store that this replaces, whose audit trail
     is read for revocations. With `salvage`, what is damaged is left out; without it, damage refuses the backup.
@@ -193,8 +169,48 @@ def _sound_copy(backup: Path, folder: Path, salvage: bool) -> tuple[Path, str]:
     if not salvage:
         raise Damaged(f"{backup}: is damaged, or is no backup: {fault}. {_TO_SALVAGE}")
     with _faults_of(backup):
-        copy_readable(copy, salvaged := folder / "salvaged.db")
+        _copy_readable(copy, salvaged := folder / "salvaged.db")
     return salvaged, fault
+
+
+def _copy_readable(damaged: Path, path: Path) -> None:
+    """Makes a sound file with the same tables, and each row that can be read and belongs to something."""
+    with damaged.open("r+b") as file:  # SQLite refuses a file that is shorter than its header says
+        header = file.read(_HEADER_BYTES)
+        whole = int.from_bytes(header[_PAGE_SIZE]) * int.from_bytes(header[_PAGE_COUNT])
+        if header.startswith(b"SQLite") and whole > damaged.stat().st_size:
+            file.truncate(whole)
+    with closing(sqlite3.connect(damaged)) as source, closing(sqlite3.connect(path)) as target:
+        schema = source.execute("SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL").fetchall()
+        for kind, name, statement in sorted(schema, key=lambda entry: entry[0] != "table"):
+            target.execute(statement)
+            for row in _readable_rows(source, name) if kind == "table" else ():
+                with suppress(sqlite3.IntegrityError):
+                    target.execute(f"INSERT INTO {_quoted(name)} VALUES ({', '.join('?' * len(row))})", row)
+        while orphans := target.execute("PRAGMA foreign_key_check").fetchall():
+            for name, rowid, *_ in orphans:
+                target.execute(f"DELETE FROM {_quoted(name)} WHERE rowid = ?", [rowid])
+        target.commit()
+
+
+def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
+    """Each row is sought anew, since a scan would end at the first bad page."""
+    query = f"SELECT rowid, * FROM {_quoted(table)} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+    rowid = gap = 0
+    while gap < _LONGEST_GAP:
+        try:
+            if (row := source.execute(query, [rowid]).fetchone()) is None:
+                return
+            yield row[1:]
+            rowid = max(rowid, row[0])
+            gap = 0
+        except sqlite3.DatabaseError:
+            gap += 1
+        rowid += 1
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _revoke_again(
@@ -269,19 +285,3 @@ def _faults_of(backup: Path, copy: Path | None = None) -> Iterator[None]:
         yield
     except (StoreError, sqlite3.Error) as error:
         raise StoreError(f"{backup}: {str(error).removeprefix(f'{copy}: ')}") from error
-
-
-def _copy_pages(source: Store, path: Path) -> None:
-    path.touch(0o600)
-    with source.database.reading() as connection, closing(sqlite3.connect(path)) as target:
-        cast(sqlite3.Connection, connection.connection.driver_connection).backup(target)
-
-
-def _copy_rows(source: Store, target: Connection) -> None:
-    for table in (store_keys, running_clock):
-        target.execute(delete(table))
-    with source.database.reading() as connection:
-        for table in metadata.sorted_tables:
-            rows = connection.execute(select(table), execution_options={"yield_per": _ROWS_AT_ONCE}).mappings()
-            for batch in rows.partitions(_ROWS_AT_ONCE):
-                target.execute(insert(table), [dict(row) for row in batch])

@@ -84,7 +84,8 @@ def _examine(database: Database, connection: Connection, account: RowMapping, ta
         name = owner.name
     except _UNREADABLE:
         return lost(None)
-    found, missing = [], set(_ESSENTIAL_PARTS if account["enrolment_id"] and voice_parts in tables else ())
+    found = []
+    missing = set(_ESSENTIAL_PARTS if account["enrolment_id"] and voice_parts in tables else ())
     for table in tables:
         for row in connection.execute(_OWN_ROWS[table], {"of": owner.id}):
             if not _opens(owner, table, row):

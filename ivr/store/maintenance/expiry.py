@@ -7,19 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    FromClause,
-    Select,
-    delete,
-    exists,
-    func,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import Column, ColumnElement, Connection, Select, Table, delete, exists, func, insert, select, update
 
 from ivr.settings import CALL_DAYS, DAY
 from ivr.store.access import FAILURES_KEPT, LONGEST_IDLE
@@ -29,7 +17,7 @@ from ivr.store.database import Database
 from ivr.store.errors import Conflict
 from ivr.store.guesses import PERIOD, PERIODS
 from ivr.store.maintenance.revocations import Revocations
-from ivr.store.maintenance.running_clock import LEAST_JUMP, Reading, RunningClock
+from ivr.store.maintenance.running_clock import LEAST_JUMP, ClockReading, RunningClock
 from ivr.store.schema import accounts, call_audio, calls, codes, guesses, login_failures, logins, running_clock
 from ivr.store.schema import expiry_notices as notices
 from ivr.store.schema import held_enrolments as held
@@ -47,6 +35,8 @@ IS_EXPIRING = exists().where(_OWN_NOTICE)  # of an account
 
 @dataclass(frozen=True)
 class Outlook:
+    """What is due to expire, and what holds it back."""
+
     announced: int  # accounts
     waiting: int  # those of them that `doubts` hold back
     doubts: list[str]
@@ -64,6 +54,8 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Purged:
+    """What one purge did."""
+
     calls: int
     held_enrolments: int
     announced: int  # accounts, like the rest
@@ -100,7 +92,7 @@ class Expiry:
                 _count(connection, calls, calls.c.ended_at <= reading.now - (CALL_DAYS + 1) * DAY),
             )
 
-    def purge(self, reading: Reading | None = None) -> Purged:
+    def purge(self, reading: ClockReading | None = None) -> Purged:
         """A server gives its clock's reading. Without one, this counts as the daily command."""
         reading = reading or self.clock.tick_by_command()
         now = reading.now
@@ -142,8 +134,9 @@ class Expiry:
             connection.execute(update(running_clock).values(jump=0, ticked_at=self._database.now(), unused_days=days))
             self._database.audit(connection, "expiry-confirmed", None, detail=f"{count} accounts, {days} days")
 
-    def _doubts(self, connection: Connection, reading: Reading) -> list[str]:
-        days, jump = self._database.rules.unused_days, round(reading.jump / DAY)
+    def _doubts(self, connection: Connection, reading: ClockReading) -> list[str]:
+        days = self._database.rules.unused_days
+        jump = round(reading.jump / DAY)
         doubts = {
             f"the clock has jumped {jump} days ahead, or nothing has run for that long": jump > 0,
             f"unused_days is {days}, but accounts have been kept for longer": days < reading.unused_days,
@@ -158,7 +151,7 @@ class Expiry:
             unused &= ~exists().where(enrolling.c.account_id == accounts.c.id)
         return unused
 
-    def _give_notice(self, reading: Reading) -> tuple[int, int]:
+    def _give_notice(self, reading: ClockReading) -> tuple[int, int]:
         """Returns how many accounts were announced, and how many notices withdrawn."""
         due = self._unused(reading.now + min(NOTICE, self._database.rules.unused_days * DAY / 2))
 
@@ -172,7 +165,7 @@ class Expiry:
         has_notice = exists().where(notices.c.account_id == accounts.c.id)
         return self._in_batches(select(accounts.c.id).where(due, ~has_notice), announce), withdrawn
 
-    def _erase(self, reading: Reading) -> int:
+    def _erase(self, reading: ClockReading) -> int:
         with self._database.reading() as connection:
             is_unusual = _is_unusual(connection)
         beyond_doubt = accounts.c.used_at <= reading.earliest - reading.unused_days * DAY
@@ -195,7 +188,8 @@ class Expiry:
 
     def _in_batches(self, query: Select[Any], act: Callable[[Connection, Sequence[Any]], None]) -> int:
         """Acts on the keys that `query` selects, which must take them out of its reach. Returns their number."""
-        total, key = 0, query.selected_columns[0]
+        total = 0
+        key = query.selected_columns[0]
         while True:
             with self._database.reading() as connection:
                 found = connection.scalars(query.limit(_SOUGHT_AT_ONCE)).all()
@@ -214,10 +208,6 @@ class Expiry:
             self._database.audit(connection, action, account_id)
 
 
-def _count(connection: Connection, table: FromClause, *conditions: ColumnElement[bool]) -> int:
-    return connection.execute(select(func.count()).select_from(table).where(*conditions)).scalar_one()
-
-
 def _count_notices(connection: Connection, *conditions: ColumnElement[bool]) -> int:
     return _count(connection, notices, exists().where(_OWN_NOTICE), *conditions)
 
@@ -225,3 +215,7 @@ def _count_notices(connection: Connection, *conditions: ColumnElement[bool]) -> 
 def _is_unusual(connection: Connection) -> bool:
     unconfirmed = _count_notices(connection, ~notices.c.confirmed)
     return unconfirmed > _USUAL_COUNT and unconfirmed > _USUAL_SHARE * _count(connection, accounts)
+
+
+def _count(connection: Connection, table: Table, *conditions: ColumnElement[bool]) -> int:
+    return connection.execute(select(func.count()).select_from(table).where(*conditions)).scalar_one()

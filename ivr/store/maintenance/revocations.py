@@ -83,7 +83,8 @@ class Revocations:
     def repeat(self, entries: Iterable[Revocation]) -> list[Revocation]:
         """Carries out those that the audit trail lacks, and adds them to it. Returns those that mattered."""
         with self._database.writing_alone() as connection:
-            known, repeated = set(revocations_in(connection).values()), []
+            known = set(revocations_in(connection).values())
+            repeated = []
             for entry in dict.fromkeys(entries):
                 if entry not in known:
                     connection.execute(insert(audit), vars(entry))

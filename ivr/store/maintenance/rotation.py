@@ -14,7 +14,8 @@ from ivr.store.store import Store
 def rotate_key(url: URL, key_file: Path, actor: str) -> Path:
     """Returns where the old key now is. If this is cut short, running it again finishes the job."""
     key_file = key_file.resolve()  # a link stays a link, and the new key lands where the old one was kept
-    old, new_file = Key.read(key_file), key_file.with_name(f"{key_file.name}.new")
+    old = Key.read(key_file)
+    new_file = key_file.with_name(f"{key_file.name}.new")
     if not new_file.exists():
         _write_durably(new_file, Key())
     status = key_file.stat()

@@ -24,7 +24,7 @@ _DATES = (  # each with its account, and the audit entries that set it
 
 
 @dataclass(frozen=True)
-class Reading:
+class ClockReading:
     now: float  # by the wall clock
     running: Seconds  # all the time for which a server has run
     jump: Seconds  # how far the wall clock is ahead of where running time would have brought it
@@ -48,10 +48,10 @@ class RunningClock:
         self.monotonic: Callable[[], float] = time.monotonic
         self._last_tick: tuple[Seconds, float] | None = None  # the running time, and the monotonic time
 
-    def read(self, connection: Connection) -> Reading:
+    def read(self, connection: Connection) -> ClockReading:
         return self._reading(connection, lambda running, _: running)
 
-    def tick(self) -> Reading:
+    def tick(self) -> ClockReading:
         """For a server. Each counts on from the total that it last saw, so several count no faster than one."""
         at = self.monotonic()
 
@@ -64,23 +64,27 @@ class RunningClock:
         self._last_tick = reading.running, at
         return reading
 
-    def tick_by_command(self) -> Reading:
+    def tick_by_command(self) -> ClockReading:
         """For a daily command in place of a server. Whatever the wall clock says, it counts for about a day at most."""
         return self._advance(lambda running, gap: running + min(max(gap, 0), _LONGEST_BETWEEN_COMMANDS))
 
-    def _advance(self, count: Callable[[Seconds, Seconds], Seconds]) -> Reading:
+    def _advance(self, count: Callable[[Seconds, Seconds], Seconds]) -> ClockReading:
         with self._database.writing_alone() as connection:
-            reading, newest = self._reading(connection, count), connection.scalar(select(func.max(audit.c.id))) or 0
+            reading = self._reading(connection, count)
+            newest = connection.scalar(select(func.max(audit.c.id))) or 0
             self._correct_dates(connection, reading)
             kept = {name: value for name, value in vars(reading).items() if name != "now"}
             connection.execute(update(running_clock).values(ticked_at=reading.now, audit_id=newest, **kept))
         return reading
 
-    def _reading(self, connection: Connection, count: Callable[[Seconds, Seconds], Seconds]) -> Reading:
+    def _reading(self, connection: Connection, count: Callable[[Seconds, Seconds], Seconds]) -> ClockReading:
         """`count` gives the new running time, from the old and the wall clock's gap since the last tick."""
-        row, now = connection.execute(select(running_clock)).one(), self._database.now()
+        row = connection.execute(select(running_clock)).one()
+        now = self._database.now()
         ticked_at = _ticked_at(connection, row, now)
-        running, jump, jumped = count(row.running, now - ticked_at), row.jump, row.jumped
+        running = count(row.running, now - ticked_at)
+        jump = row.jump
+        jumped = row.jumped
         if abs(step := now - ticked_at - (running - row.running)) > LEAST_JUMP:
             jump += step
             jumped = running
@@ -88,7 +92,7 @@ class RunningClock:
         # A jump is believed once servers have run for as long again, or for so long that it no longer matters.
         if running - jumped >= max(CALL_DAYS * DAY, min(jump, days * DAY)) or abs(jump) <= LEAST_JUMP:
             jump = 0
-        return Reading(now, running, jump, jumped, days)
+        return ClockReading(now, running, jump, jumped, days)
 
     def _period_kept(self, connection: Connection, recorded: int | None, now: float) -> int:
         """A longer period counts once an account owes its life to it. A shorter one needs an operator's word."""
@@ -101,7 +105,7 @@ class RunningClock:
             return LONGEST_UNUSED_DAYS if idle_days > configured + 1 else configured
         return max(recorded, configured) if idle_days > recorded else recorded
 
-    def _correct_dates(self, connection: Connection, reading: Reading) -> None:
+    def _correct_dates(self, connection: Connection, reading: ClockReading) -> None:
         """What was enrolled or used under a slow clock must not look old, nor under a fast one be kept for ever."""
         row = connection.execute(select(running_clock)).one()
         last_tick = _ticked_at(connection, row, reading.now) - row.jump

@@ -1,4 +1,5 @@
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from verifier.errors import InputError
 
 @pytest.fixture
 def card(virtual_devices):
-    with SoundCard() as card:
+    with closing(SoundCard()) as card:
         yield card
 
 
