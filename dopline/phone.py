@@ -12,7 +12,6 @@ import tty
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -134,8 +133,12 @@ class Phone:
 
     async def _talk(self, dialling: Dialling) -> None:
         """Until either end hangs up. The microphone is open only meanwhile."""
+        loop = asyncio.get_running_loop()
         self._unsent = asyncio.Queue()
-        take = partial(asyncio.get_running_loop().call_soon_threadsafe, self._unsent.put_nowait)
+
+        def take(pcm: bytes) -> None:
+            loop.call_soon_threadsafe(self._unsent.put_nowait, pcm)
+
         async with await _connect(self.server) as socket:
             with self.card.running(self.microphone, self.speaker, take), suppress(ConnectionClosed):
                 await socket.send(dialling.as_message())

@@ -57,7 +57,7 @@ class SoundCard:
         return found[0]
 
     @contextmanager
-    def running(self, microphone: Device, speaker: Device, on_audio: Callable[[bytes], object]) -> Iterator[None]:
+    def running(self, microphone: Device, speaker: Device, on_audio: Callable[[bytes], None]) -> Iterator[None]:
         """Opens both devices meanwhile. `on_audio` is called on PortAudio's thread."""
         rate, channels = self._format(microphone, "input")
         self._speaker_format = self._format(speaker, "output")

@@ -30,8 +30,8 @@ def cap_growth(pid, megabytes):
 
 
 @pytest.fixture
-async def server(tmp_path):
-    with open_store(read_config(config := install(tmp_path, [replace(AMI, port=0)]))) as store:
+async def server(tmp_path, closed_port):
+    with open_store(read_config(config := install(tmp_path, [replace(AMI, port=closed_port)]))) as store:
         for role in (Role.ADMINISTRATOR, Role.VIEWER):
             store.users.add(role, role, PASSWORD)
     async with served(config) as server:
@@ -99,8 +99,8 @@ async def test_unfinished_uploads_keep_nobody_out_until_they_fill_the_memory_for
 
 @pytest.mark.parametrize("key", ["a." * 40_000 + "a = 1", "[" + '\'a\' . "\\"".' * 40_000 + "a]"], ids=["key", "table"])
 @pytest.mark.parametrize("name", ["dopline.toml", f"prompts/{TEXTS}"])
-def test_a_long_dotted_key(tmp_path, name, key):
-    config = install(tmp_path, [replace(AMI, port=0)])
+def test_a_long_dotted_key(tmp_path, closed_port, name, key):
+    config = install(tmp_path, [replace(AMI, port=closed_port)])
     (tmp_path / name).write_text(f"# a comment\n{key}\n")
     run = run_capped(["doctor", "--config", config], 600, timeout=120)
     assert "line 2 has a dotted key of more than the limit of 32 parts" in " ".join((run.stdout + run.stderr).split())

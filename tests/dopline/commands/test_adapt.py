@@ -87,12 +87,14 @@ def test_strangers_pass_less_often_and_holders_still_do(installation, men, verif
     assert strangers_before > 0.03 and strangers_after < strangers_before / 5 and holders_after > 0.75, passed
 
 
-def test_a_second_run_finds_nothing_better_and_changes_nothing(installation, tmp_path, capsys):
+def test_a_second_run_finds_nothing_better_and_changes_nothing(installation, tmp_path, capsys, closed_port):
+    config = tmp_path / "dopline.toml"
+    config.write_text(config.read_text().replace("# port = 5038", f"port = {closed_port}"))
     assert adapt(tmp_path) == 0
     summary = json.loads(capsys.readouterr().out)
     assert (summary["callers"], summary["better"], summary["switched"]) == (ENROLLED, False, False)
     assert [entry.action for entry in installation.store.audit.entries()].count("model-adapted") == 1
-    *_, finding = takewhile(lambda each: each.check != "prompts", examine(tmp_path / "dopline.toml"))
+    *_, finding = takewhile(lambda each: each.check != "prompts", examine(config))
     assert finding.detail == f"the model is adapted to {ENROLLED} of its callers"
 
 

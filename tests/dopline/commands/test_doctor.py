@@ -73,8 +73,8 @@ async def test_a_missing_key_a_wrong_secret_and_a_pbx_that_is_down(tmp_path, ami
     assert "start Asterisk" in (await complaints(path))["Asterisk"]
 
 
-def test_a_mistyped_setting_exits_1_with_the_nearest_right_one(tmp_path, capsys):
-    (path := tmp_path / "dopline.toml").write_text("[verifier]\nvosk_word = []\n")
+def test_a_mistyped_setting_exits_1_with_the_nearest_right_one(tmp_path, capsys, closed_port):
+    (path := tmp_path / "dopline.toml").write_text(f"[ami]\nport = {closed_port}\n[verifier]\nvosk_word = []\n")
     assert main(["doctor", "-c", str(path), "--json"]) == 1
     (finding,) = json.loads(capsys.readouterr().out)
     assert "did you mean vosk_words in [verifier]?" in finding["detail"]

@@ -40,7 +40,9 @@ def test_running_again_follows_the_settings_and_keeps_the_rest(folder):
 
 
 @pytest.mark.parametrize("command", [["init"], ["serve"], ["accounts", "list"]])
-def test_a_missing_or_wrong_key_stops_everything(folder, capsys, command):
+def test_a_missing_or_wrong_key_stops_everything(folder, capsys, closed_port, command):
+    config = folder / "dopline.toml"
+    config.write_text(config.read_text().replace("# port = 5038", f"port = {closed_port}"))
     main(["init", "second"])
     (folder / "dopline.key").unlink()
     assert main(command) == 2

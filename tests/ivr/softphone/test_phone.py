@@ -102,7 +102,7 @@ async def test_a_voice_enrols_on_the_running_server_and_is_verified(tmp_path, co
                 refused.press("v")
                 await refused.shows("needs an administrator's token")
             assert [call.result for call in store.calls.of("42")] == ["verified", "enrolled"]
-            assert not any(token.name.startswith("phone") for token in store.tokens.all())
+            assert [token.name.partition("-")[0] for token in store.tokens.all()] == ["simulator"]
     assert code not in terminal.text
     assert {0, 12} <= {len(bar) for bar in re.findall(r"mic +\[(#*)", terminal.text)}
 
