@@ -16,11 +16,12 @@ from ivr.store.codes import DEFAULT_LIFETIME, LONGEST_LIFETIME
 from verifier.decision import OperatingPoint
 
 accounts = APIRouter(tags=["accounts"])
+calls = APIRouter(tags=["calls"])
+policies = APIRouter(tags=["policies"])
+
+Label = Literal["genuine", "fraud"]
 _HOUR = timedelta(hours=1)
 _ZIP = "application/zip"
-calls = APIRouter(tags=["calls"])
-Label = Literal["genuine", "fraud"]
-policies = APIRouter(tags=["policies"])
 
 
 class AccountPage(BaseModel):

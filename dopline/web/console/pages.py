@@ -22,9 +22,8 @@ from ivr.service.main import Service
 from ivr.store import Login, Policy, Role, Store
 from verifier.formats.tables import write_rows
 
-_LONGEST_NOTICE = 300
-
 Field = Annotated[str, Form()]
+_LONGEST_NOTICE = 300
 _THREADS = ThreadPoolExecutor(8, "console", give_way)
 
 

@@ -61,6 +61,16 @@ def assert_nothing_is_back(bench):
         bench.store.logins.open("forgetful", PASSWORD, "192.0.2.1")
 
 
+def test_a_discarded_enrolment_stays_discarded(bench, store, tmp_path):
+    bench.enrol("1")
+    store.held.hold("1", bench.voice("7"), "voice-differs")
+    (tmp_path / "backups").mkdir()
+    back_up(store, backup := tmp_path / "backups" / "backup.db")
+    store.held.discard("1", store.held.all()[0].id)
+    assert [entry.action for entry in restore_anew(bench, backup).repeated] == ["enrolment-discarded"]
+    assert bench.store.held.all() == []
+
+
 def test_what_was_taken_away_stays_away_even_after_a_rotation(bench, store, backup):
     old_key, bench.key = bench.key, Key()
     store.database.rotate_key(bench.key)
