@@ -105,7 +105,7 @@ class CallSamples:
             ).all()
             if not refused:
                 return {}
-            accepted = dict(connection.execute(counts.where(calls.c.reason == Reason.VOICE_MATCHED)).tuples().all())
+            accepted = dict(connection.execute(counts.where(calls.c.reason == Reason.VOICE_MATCHED)).all())
         return {account_id: (count, accepted.get(account_id, 0)) for account_id, count in refused}
 
     def names(self, account_ids: Iterable[str]) -> dict[str | None, str]:

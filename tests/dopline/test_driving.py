@@ -42,7 +42,7 @@ def ring(installation, account, words):
                 actions += session.handle(runner.run(action.job), now)
             if isinstance(action, Play) and action.asks is Question.DIGITS:
                 speech = bytes(len(action.pcm) + 4000) + (32767 * words.say(action.digits)).astype("<i2").tobytes()
-        played += playout.next_frame()
+        played += next(playout.frames)
         actions = session.handle(Audio(speech[:FRAME_BYTES].ljust(FRAME_BYTES, b"\0")), now) + session.handle(
             Tick(), now
         )
