@@ -37,3 +37,9 @@ def test_every_link_anchor_and_path_resolves(page):
 
 def test_the_readme_lists_every_page():
     assert set(re.findall(r"(?m)^\| \[.+\]\(docs/(.+)\)", prose(ROOT / "README.md"))) == {page.name for page in MANUAL}
+
+
+def test_the_examples_import_names_that_exist():
+    imports = [line for page in MANUAL for line in re.findall(r"(?m)^from \S+ import .+", page.read_text("utf-8"))]
+    assert imports
+    exec("\n".join(imports), {})
