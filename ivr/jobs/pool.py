@@ -1,68 +1,61 @@
 """Runs the sessions' jobs on threads."""
 
 import asyncio
+import itertools
+import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from functools import partial
+from queue import PriorityQueue
 from typing import Any
 
 from ivr.jobs.runner import JobRunner
 from ivr.session.events import JobDone, JobFailed
-from ivr.session.jobs import Hear, Job, SaveEnrolment, WindUp
-from ivr.store.attempts import ABANDONED_AFTER
+from ivr.session.jobs import Conclude, Hear, Job, SaveEnrolment, WindUp
 from verifier.audio import Seconds
 
-_RETRY_INTERVAL: Seconds = 1
-_Waiting = deque[tuple[Future[Any], Callable[[], Any]]]
+_End = JobDone | JobFailed
+_Queue = PriorityQueue[tuple[bool, int, Future[_End], Callable[[], _End]]]
 
 
-class JobPool:
+class JobPool(Executor):
     """The steps of a verdict queue behind neither other calls' first digits, nor slow jobs, nor the disk."""
 
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
-        self._storing = ThreadPoolExecutor(4, "storing")
-        self._own: dict[type, Executor] = {
-            Hear: _DecidingFirst(),
-            WindUp: ThreadPoolExecutor(1, "winding up"),
-            SaveEnrolment: ThreadPoolExecutor(1, "enrolling"),
+        self._order = itertools.count()
+        self._storing = _start_threads("storing", 4)
+        self._own: dict[type, _Queue] = {
+            Hear: _start_threads("calculating", 1),  # more would only fight over the interpreter
+            WindUp: _start_threads("winding up", 1),
+            SaveEnrolment: _start_threads("enrolling", 1),
         }
 
-    def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[JobDone | JobFailed]:
-        """`asked_at` is on `time.monotonic`, and is now unless it is given."""
-        asked_at = asked_at or time.monotonic()
+    def start(self, job: Job[Any], asked_at: Seconds | None = None) -> asyncio.Future[_End]:
+        """As `submit`, for a session in this process."""
+        return asyncio.get_running_loop().run_in_executor(self, self._runner.run, job, asked_at or time.monotonic())
+
+    def submit(self, run: Callable[..., _End], job: Job[Any], asked_at: Seconds) -> Future[_End]:  # type: ignore[override]
+        decides = isinstance(job, Hear | Conclude) and job.attempt is not None
         # Screening asks the store, and round trips to a database server would hold up every other call's digits.
-        waits = isinstance(job, Hear) and job.attempt and not self._runner.store.database.is_sqlite
-        threads = self._storing if waits else self._own.get(type(job), self._storing)
-        run = partial(asyncio.get_running_loop().run_in_executor, threads, self._runner.run, job, asked_at)
-        if isinstance(job, WindUp) and job.unrecorded:
-            return asyncio.create_task(_keep_trying(run, asked_at + ABANDONED_AFTER))
-        return run()
-
-
-async def _keep_trying(run: Callable[[], asyncio.Future[JobDone | JobFailed]], until: Seconds) -> JobDone | JobFailed:
-    while isinstance(end := await run(), JobFailed) and time.monotonic() < until:
-        await asyncio.sleep(_RETRY_INTERVAL)
-    return end
-
-
-class _DecidingFirst(Executor):
-    """One thread, since more would only fight over the interpreter."""
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "calculating")
-        self._deciding: _Waiting = deque()
-        self._others: _Waiting = deque()
-
-    def submit(self, run: Callable[..., Any], job: Hear, asked_at: Seconds) -> Future[Any]:  # type: ignore[override]
-        end: Future[Any] = Future()
-        (self._deciding if job.attempt else self._others).append((end, partial(run, job, asked_at)))
-        self._thread.submit(self._run_next)
+        waits = decides and not self._runner.store.database.is_sqlite
+        queue = self._storing if waits else self._own.get(type(job), self._storing)
+        end: Future[_End] = Future()
+        queue.put((not decides, next(self._order), end, partial(run, job, asked_at)))
         return end
 
-    def _run_next(self) -> None:
-        end, run = (self._deciding or self._others).popleft()
+
+def _start_threads(name: str, count: int) -> _Queue:
+    queue: _Queue = PriorityQueue()
+    for _ in range(count):
+        threading.Thread(target=_work, args=[queue], name=name, daemon=True).start()
+    return queue
+
+
+def _work(queue: _Queue) -> None:
+    while True:
+        *_, end, run = queue.get()
         if end.set_running_or_notify_cancel():
             end.set_result(run())
+        del end, run  # or an idle thread would keep a caller's audio

@@ -11,6 +11,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from typing import Protocol, Self, cast
 
 from verifier.audio import Seconds
@@ -57,7 +58,10 @@ class Child(Protocol):
 
 
 class Link:
-    """Its socket has no address, so only parent and child can write to it, and pickles are safe."""
+    """One end of the socket between a parent and its child, for an event loop. A `Connection` can be the other end.
+
+    The socket has no address, so only those two can write to it, and pickles are safe.
+    """
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -97,16 +101,12 @@ class Link:
         self._write()
         self._writer.close()
 
-    async def wait_closed(self) -> None:
-        with suppress(ConnectionError):
-            await self._writer.wait_closed()
-
 
 Launch = Callable[[], Awaitable[tuple[Child, Link]]]
 
 
 async def spawn(module: str, orders: Message, *shared: socket.socket) -> tuple[Child, Link]:
-    """The child awaits `module.main(link, orders, *shared)`, in a process group of its own, out of Ctrl-C's reach."""
+    """The child runs `module.main(parent, orders, *shared)`, in a process group of its own, out of Ctrl-C's reach."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         descriptors = [each.fileno() for each in (theirs, *shared)]
@@ -124,27 +124,22 @@ async def spawn(module: str, orders: Message, *shared: socket.socket) -> tuple[C
 
 
 def run_child() -> None:
-    module, *descriptors = sys.argv[1:]
-    connection, *shared = (socket.socket(fileno=int(each)) for each in descriptors)
+    module, own, *shared = sys.argv[1:]
 
-    async def main(link: Link) -> None:
-        if orders := await link.receive():
-            await importlib.import_module(module).main(link, orders, *shared)
+    def main(parent: Connection) -> None:
+        orders = parent.recv()
+        importlib.import_module(module).main(parent, orders, *(socket.socket(fileno=int(each)) for each in shared))
 
-    live_as_child(main, connection)
+    live_as_child(main, int(own))
 
 
-def live_as_child(main: Callable[[Link], Awaitable[None]], connection: socket.socket) -> None:
-    async def live() -> None:
-        link = await Link.over(connection)
+def live_as_child(main: Callable[[Connection], None], descriptor: int) -> None:
+    parent = Connection(descriptor)
+    with suppress(EOFError, ConnectionError):  # the parent has gone, or has closed the link
         try:
-            await main(link)
+            main(parent)
         except (DoplineError, OSError) as error:
-            link.send(Failure(str(error)))
-        link.close()
-        await link.wait_closed()
-
-    asyncio.run(live())
+            parent.send(Failure(str(error)))
     os._exit(0)  # without waiting for a thread that is stuck on the database
 
 

@@ -9,6 +9,7 @@ import socket
 import time
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.connection import Connection
 
 from ivr.results import CallRequest
 from ivr.service.ipc import Link, Message, Supervisor, spawn
@@ -34,8 +35,13 @@ class Report(Message):
     tally: Tally  # since the last report
 
 
-async def main(link: Link, orders: Orders, listener: socket.socket) -> None:
+def main(parent: Connection, orders: Orders, listener: socket.socket) -> None:
+    asyncio.run(_answer_calls(socket.socket(fileno=os.dup(parent.fileno())), orders, listener))
+
+
+async def _answer_calls(parent: socket.socket, orders: Orders, listener: socket.socket) -> None:
     """On SIGTERM it lets its calls finish. If the link closes, it hands them back at once."""
+    link = await Link.over(parent)
     config = orders.config
     _allow_files(config.server.max_calls + _SPARE_FILES)
     with logging_as(orders.log_format):

@@ -162,12 +162,15 @@ class AudioSocket:
 
     def _take(self, data: bytes) -> bool:
         """Whether the listener was told anything."""
-        pcm = self._parser.feed_usual(data)
-        frames = [(_AUDIO, pcm)] if pcm else self._parser.feed(data)
-        told = False
+        pcm = self._parser.feed_usual(data) if self.listener else b""
+        frames = [] if pcm else self._parser.feed(data)
         if not self._allowance.covers(len(data), len(frames), self._now):
             self._drop("it sends far faster than real time")
             return False
+        if pcm:
+            self._pass_on(Audio(pcm), self._now)
+            return True
+        told = False
         if len(frames) > 1 and all(kind == _AUDIO and len(payload) % 2 == 0 for kind, payload in frames):
             frames = [(_AUDIO, b"".join([payload for _, payload in frames]))]
         for kind, payload in frames:

@@ -14,6 +14,7 @@ from verifier.audio import Seconds
 from verifier.types import Check
 
 _TICK_AFTER_HANG_UP: Seconds = 1
+_RECORD_TRIES = 1800  # a second apart
 JobEnd = asyncio.Future[JobDone | JobFailed]
 StartJob = Callable[[Job[Any]], JobEnd]
 
@@ -116,9 +117,20 @@ class Driver:
                 self.verdict.observe(action, self._now)
             if isinstance(action, RunJob):
                 self._cancel_job()
-                end = self._start_job(action.job)
-                if not isinstance(action.job, WindUp):
-                    self._job = end
-                    end.add_done_callback(self._job_ended)
+                if isinstance(action.job, WindUp):
+                    _wind_up(self._start_job, action.job, _RECORD_TRIES)
+                else:
+                    self._job = self._start_job(action.job)
+                    self._job.add_done_callback(self._job_ended)
             elif isinstance(action, Finish):
                 self._outcome.set_result(action.outcome)
+
+
+def _wind_up(start_job: StartJob, job: WindUp, tries: int) -> None:
+    """A record that a fault has kept from the store is tried again, long after its call has ended."""
+
+    def check(end: JobEnd) -> None:
+        if job.unrecorded and tries > 1 and not end.cancelled() and isinstance(end.result(), JobFailed):
+            asyncio.get_running_loop().call_later(1, _wind_up, start_job, job, tries - 1)
+
+    start_job(job).add_done_callback(check)

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.connection import Connection
 from multiprocessing.context import ForkProcess
 from typing import Any
 
@@ -82,13 +83,13 @@ async def _fork(runner: JobRunner) -> tuple[Child, Link]:
     return await fork_child(partial(run_jobs, runner))
 
 
-async def fork_child(main: Callable[[Link], Awaitable[None]]) -> tuple[Child, Link]:
+async def fork_child(main: Callable[[Connection], None]) -> tuple[Child, Link]:
     ours, theirs = socket.socketpair()
 
     def run() -> None:
         ours.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        live_as_child(main, theirs)
+        live_as_child(main, theirs.detach())
 
     with theirs:
         (child := _Forked(target=run, daemon=True)).start()

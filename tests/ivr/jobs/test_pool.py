@@ -3,8 +3,8 @@ import threading
 from types import SimpleNamespace
 
 from ivr.jobs.pool import JobPool
-from ivr.session.events import JobDone, JobFailed
-from ivr.session.jobs import Conclude, Hear, WindUp
+from ivr.session.events import JobDone
+from ivr.session.jobs import Conclude, Hear
 
 
 def hear(digit, attempt=None):
@@ -51,11 +51,3 @@ async def test_a_wait_for_a_database_server_holds_up_no_other_calls_digits():
     finally:
         runner.released.set()
     await screening
-
-
-async def test_a_record_that_is_owed_is_tried_until_it_is_written(monkeypatch):
-    monkeypatch.setattr("ivr.jobs.pool._RETRY_INTERVAL", 0)
-    runner, ends = Runner(), [JobDone(None), *[JobFailed(OSError())] * 4]
-    runner.run = lambda job, asked_at: ends.pop()
-    assert isinstance(await JobPool(runner).start(WindUp("call")), JobFailed)
-    assert await JobPool(runner).start(WindUp("call", Conclude("call", None, None))) == JobDone(None)

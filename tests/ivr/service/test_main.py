@@ -14,9 +14,12 @@ from ivr.admin.setup import open_store
 from ivr.config import read_config
 from ivr.results import CallRequest, Purpose
 from sim.callers.caller import new_call_id
+from sim.callers.lines import LINES
+from sim.callers.speakers import SYNTHETIC_WORDS
 from sim.rig.served import served
 from sim.transports.audiosocket import PromptDetector, StandInPbx
 from tests.neighbours import own_network
+from tests.postgres import running_postgres
 from tests.serving import (
     HANG_UP,
     SERVER,
@@ -29,6 +32,7 @@ from tests.serving import (
     until,
     until_ready,
 )
+from tests.whole_calls import speakers_in
 
 
 @pytest.fixture
@@ -102,6 +106,40 @@ async def test_a_crash_of_the_job_process_drops_no_line(pbx, tmp_path):
         await server.logged("the job process ended")
         caller.key = "0"
         assert (await call, workers_of(server)) == (caller.put_through, [worker])
+
+
+async def test_calls_that_end_in_our_own_faults_do_not_count(pbx, tmp_path, verifier):
+    pair = Pair(speakers_in(SYNTHETIC_WORDS), LINES["clean"])
+    holder, account = pair.speakers[0], pair.account(pair.speakers[0])
+    with running_postgres() as postgres:
+        url = postgres.new_database().render_as_string()
+        config = install(tmp_path, [pbx.ami.settings], pair, verifier, store={"url": url, "max_failures": 1})
+
+        async def ring_until_asked():
+            caller = pair.ring(holder)
+            call = asyncio.create_task(pbx.call(caller))
+            await until(lambda: caller.transcript)
+            assert store.accounts.get(account).failures == 1
+            return caller.request.call_id, call
+
+        async with served(config) as server:
+            await server.started()
+            pbx.port = server.port
+            with open_store(read_config(config)) as store:
+                call_id, call = await ring_until_asked()
+                await asyncio.to_thread(postgres.stop)
+                assert (await call).result == "error"
+                await asyncio.to_thread(postgres.start)
+                await until(lambda: store.accounts.get(account).failures == 0)
+                assert store.calls.get(call_id).reason == "fault"
+
+                _, call = await ring_until_asked()
+                os.kill(job_process_of(worker := workers_of(server)[0]), signal.SIGKILL)
+                os.kill(worker, signal.SIGKILL)
+                assert await call == UNVERIFIED
+                await until(lambda: store.accounts.get(account).failures == 0)
+            await until_ready(server)
+            assert (await pbx.call(pair.ring(holder))).result == "verified"
 
 
 async def test_kill_9_loses_no_confirmed_enrolment_and_half_writes_none(pbx, tmp_path, corpus, verifier):
