@@ -18,7 +18,9 @@ The watchlist's calibration is what `dopline train` fits on CORPUS/train, for `d
 import argparse
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -105,15 +107,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    verifier, noises = Verifier.load(), read_noises(args.corpus / "noise")
-    thresholds = {system: read_thresholds(SHIPPED_MODEL, system) for system in SYSTEMS}
+    verifier = Verifier.load()
+    noises = read_noises(args.corpus / "noise")
+    fit, systems = (fit_floor, [*SYSTEMS]) if args.numbers == "floor" else (fit_watchlist, ["dop"])
     with threadpool_limits(1):
-        if args.numbers == "floor":
-            floor = fit_floor(verifier, args.corpus, noises)
-            thresholds = {system: (floor, watchlist) for system, (_, watchlist) in thresholds.items()}
-        else:
-            thresholds["dop"] = thresholds["dop"][0], fit_watchlist(verifier, args.corpus, noises)
-    if args.write:
-        for system, numbers in thresholds.items():
-            write_thresholds(SHIPPED_MODEL, system, *numbers)
+        fitted: dict[str, Any] = {args.numbers: fit(verifier, args.corpus, noises)}
+    for system in systems if args.write else ():
+        write_thresholds(SHIPPED_MODEL, system, replace(read_thresholds(SHIPPED_MODEL, system), **fitted))
     return 0

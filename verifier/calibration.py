@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import PositiveFloat
 
 from verifier.decision import FEWEST_DIGITS, MOST_DIGITS, OperatingPoint
 
@@ -25,7 +26,7 @@ def terms(raw: ArrayLike, digits: ArrayLike) -> NDArray[np.float64]:
 class Floor:
     """The lowest threshold at each rate. It is set on other callers, since a few in training may hold no two alike."""
 
-    zero_at_rate: float
+    zero_at_rate: PositiveFloat
     per_decade: float  # its rise for each tenfold fall in the rate
 
     def at(self, rate: float) -> float:
@@ -34,14 +35,22 @@ class Floor:
 
 @dataclass(frozen=True)
 class WatchlistCalibration:
-    """For the score of one attempt against another."""
+    """The calibration of one attempt's score against another."""
 
-    weights: tuple[float, ...]  # one for each of `DopLineup.terms`; other systems use none
+    weights: tuple[float, float, float, float]  # one for each of `DopLineup.terms`; other systems use none
     below_bound: float  # how far the score that other speakers reach at a rate lies below its bound, ln(1 / rate)
     usual_quartile: float  # the upper quartile of other speakers' scores
 
     def threshold(self, rate: float) -> float:
         return -math.log(rate) - self.below_bound
+
+
+@dataclass(frozen=True)
+class LeastLikeness:
+    """The lowest `one_voice.likeness` at which an enrolment is taken for one voice."""
+
+    digits: float
+    free_speech: float = 0  # used only by the systems that take it
 
 
 @dataclass(frozen=True, eq=False)

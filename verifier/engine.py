@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verifier.asr.free_speech import SECONDS_PER_DIGIT, AnyWords, digits_worth
-from verifier.audio import SAMPLE_RATE, Samples
+from verifier.audio import FRAME_STEP, SAMPLE_RATE, Samples
 from verifier.audio.features import FRAMING, Indices
 from verifier.decision import Decision, OperatingPoint
 from verifier.errors import InputError, UnusableTake
@@ -24,13 +25,13 @@ _WORD_MARGIN = 20  # frames
 
 
 class Verifier:
-    """Holds no state between calls, and may be shared between threads."""
+    """A model, ready for use. It holds no state between calls, and may be shared between threads."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.model_id = model.id
         self.takes_free_speech = model.id.partition("-")[0] in TEXT_INDEPENDENT
-        self._front_end = AnyWords(model.front_end) if self.takes_free_speech else model.front_end
+        self._listen = partial(AnyWords, model.front_end) if self.takes_free_speech else model.front_end.listen
 
     @classmethod
     def load(cls, model: str | PathLike[str] | None = None, system: str = DEFAULT_SYSTEM) -> Self:
@@ -48,13 +49,25 @@ class Verifier:
 
     def hear_each(self, samples: Samples, prompts: Sequence[str]) -> Iterator[Answer]:
         """As `hear` for each prompt. Answers with the same segmentation share one observation."""
-        decoding = self._front_end.listen(samples)
+        decoding = self._listen(samples)
         observations: dict[bytes, Arrays] = {}
         for prompt in prompts:
             answer = decoding.answer(self._digits(prompt))
             if (key := answer.states.tobytes()) not in observations:
                 observations[key] = self.model.system.observe(samples, answer.states, decoding.power, answer.quality)
             yield replace(answer, observation=observations[key])
+
+    def only(self, answer: Answer, word: Word) -> Answer:
+        """One word of an answer, as an answer of its own. Its samples and states are those around the word."""
+        if len(answer.words) == 1:
+            return answer
+        start, stop = max(word.frames.start - _WORD_MARGIN, 0), word.frames.stop + _WORD_MARGIN
+        states = np.full_like(answer.states, -1)
+        states[word.frames] = answer.states[word.frames]
+        samples, states = answer.samples[start * FRAMING.hop : stop * FRAMING.hop], states[start:stop]
+        words = (Word(word.digit, word.start - start * FRAME_STEP, word.end - start * FRAME_STEP),)
+        observation = self.model.system.observe(samples, states)
+        return replace(answer, words=words, samples=samples, states=states, observation=observation)
 
     def enrol(self, takes: Sequence[Take], adaptations: Sequence[Take] = ()) -> Voiceprint:
         """`adaptations` are words from later calls, oldest first."""
@@ -75,7 +88,8 @@ class Verifier:
             if (answer := self.hear(take.samples, take.digits)).heard == self._digits(take.digits):
                 call.append(answer)
             if call and (sum(len(each.words) for each in call) >= _DIGITS_PER_ADAPTATION or number == len(takes)):
-                voiceprint, call = self.adapt_to(voiceprint, self.measure(call)), []
+                voiceprint = self.adapt_to(voiceprint, self.measure(call))
+                call = []
         return voiceprint
 
     def adapt_to(self, voiceprint: Voiceprint, evidence: Evidence) -> Voiceprint:
@@ -103,7 +117,7 @@ class Verifier:
 
     def digit_scores(self, voiceprint: Voiceprint, answers: Sequence[Answer]) -> list[float]:
         """Each word's score as if it were the only one. For display: they do not add up to the attempt's."""
-        if not (words := [self._only(answer, word) for answer in answers for word in answer.words]):
+        if not (words := [self.only(answer, word) for answer in answers for word in answer.words]):
             return []
         system = self.model.system
         raw = system.scores([self._own(voiceprint)], [system.measure([word.observation]) for word in words])[0]
@@ -113,7 +127,7 @@ class Verifier:
         return point.decide(score, digits, self.model.calibration.threshold(point))
 
     def is_confident(self, score: float, digits: int, point: OperatingPoint) -> bool:
-        """Sure enough to learn from."""
+        """Whether an accept is sure enough to learn from."""
         return self.decide(score, digits, point.for_learning()) is Decision.ACCEPT
 
     def require_free_speech(self) -> None:
@@ -127,31 +141,19 @@ class Verifier:
         self.require_free_speech()
         return ""
 
-    def _only(self, answer: Answer, word: Word) -> Answer:
-        if len(answer.words) == 1:
-            return answer
-        states = np.full_like(answer.states, -1)
-        states[word.frames] = answer.states[word.frames]
-        start, stop = max(word.frames.start - _WORD_MARGIN, 0), word.frames.stop + _WORD_MARGIN
-        observation = self.model.system.observe(
-            answer.samples[start * FRAMING.hop : stop * FRAMING.hop], states[start:stop]
-        )
-        return replace(answer, words=(word,), states=states, observation=observation)
-
     def _align(self, take: Take, number: int) -> tuple[Indices, int]:
         """Its segmentation, and the digits that it counts as."""
         try:
             digits = self._digits(take.digits)
-            states = self._front_end.listen(take.samples).align(digits)
+            states = self._listen(take.samples).align(digits)
         except InputError as error:
             raise UnusableTake(number, str(error)) from error
         return states, len(digits) or digits_worth(states)
 
     def _own(self, derived: Voiceprint | Evidence) -> Arrays:
         if derived.model_id != self.model_id:
-            raise InputError(
-                f"the {type(derived).__name__.lower()} is from model {derived.model_id}, not {self.model_id}"
-            )
+            kind = type(derived).__name__.lower()
+            raise InputError(f"the {kind} is from model {derived.model_id}, not {self.model_id}")
         return derived.arrays
 
     def _warm_up(self) -> None:

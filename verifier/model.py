@@ -1,23 +1,24 @@
 """A model's folder: `model.json`, the recogniser's `acoustic.onnx`, and one `SYSTEM.npz` for each scoring system.
 
-A model's id is a digest of its `SYSTEM.npz`. The threshold's floor and the watchlist's calibration are kept in
-`model.json`, so that they can be fitted again without making stored voiceprints and evidence useless.
+A model's id is a digest of its `SYSTEM.npz`. Each system's `Thresholds` are kept in `model.json`, so that they can be
+fitted again without making stored voiceprints and evidence useless.
 """
 
 import io
 import json
 import zipfile
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, with_config
 
 from verifier.asr.acoustic import AcousticModel, digest
 from verifier.asr.recogniser import BuiltInRecogniser, Recogniser
 from verifier.asr.vocabulary import Vocabulary
-from verifier.calibration import Calibration, Floor, WatchlistCalibration
+from verifier.calibration import Calibration, Floor, LeastLikeness, WatchlistCalibration
 from verifier.errors import InputError
 from verifier.formats.atomic import replacing
 from verifier.systems.base import System, system_loader
@@ -27,7 +28,15 @@ SHIPPED_MODEL = Path(__file__).parent / "models" / "english"
 FORMAT = 1
 _MANIFEST, _ACOUSTIC = "model.json", "acoustic.onnx"
 # Releases 0.1.0 and 0.2.0 wrote neither into a folder, and such folders go on deciding as they did.
-_UNSTATED = Floor(0.022, 3.2), WatchlistCalibration((1.87, -8.81, 14.63, -3.96), 2.7, -4)
+_FORMER_FLOOR, _FORMER_WATCHLIST = Floor(0.022, 3.2), WatchlistCalibration((1.87, -8.81, 14.63, -3.96), 2.7, -4)
+
+
+@with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))
+@dataclass(frozen=True)
+class Thresholds:
+    floor: Floor
+    watchlist: WatchlistCalibration
+    least_likeness: LeastLikeness
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +47,7 @@ class Model:
     system: System
     calibration: Calibration
     watchlist: WatchlistCalibration
+    least_likeness: LeastLikeness
 
 
 def read_model(folder: Path, system: str) -> Model:
@@ -47,10 +57,10 @@ def read_model(folder: Path, system: str) -> Model:
     if not path.is_file():
         raise InputError(f"{folder}: has no {system!r} system; make one with `dopline train --system {system}`")
     stored = path.read_bytes()
-    floor, watchlist = read_thresholds(folder, system)
+    thresholds = read_thresholds(folder, system)
     try:
         arrays = dict(np.load(io.BytesIO(stored), allow_pickle=False))
-        calibration = Calibration(arrays.pop("calibration_weights"), arrays.pop("calibration_tails"), floor)
+        calibration = Calibration(arrays.pop("calibration_weights"), arrays.pop("calibration_tails"), thresholds.floor)
         trained_with = str(arrays.pop("recogniser"))
         loaded = WithEmbedding(load(arrays), arrays) if "embedding_onnx" in arrays else load(arrays)
     except InputError:
@@ -59,21 +69,17 @@ def read_model(folder: Path, system: str) -> Model:
         raise InputError(f"{path}: damaged, or not a model ({error})") from error
     if trained_with != recogniser.acoustic.id:
         raise InputError(f"{path}: was trained with another {_ACOUSTIC}; train it again")
-    return Model(f"{system}-{digest(stored)}", recogniser, recogniser, loaded, calibration, watchlist)
+    model_id = f"{system}-{digest(stored)}"
+    return Model(model_id, recogniser, recogniser, loaded, calibration, thresholds.watchlist, thresholds.least_likeness)
 
 
-def read_thresholds(folder: Path, system: str) -> tuple[Floor, WatchlistCalibration]:
+def read_thresholds(folder: Path, system: str) -> Thresholds:
     try:
-        if (stated := _manifest(folder).get("systems", {}).get(system)) is None:
-            return _UNSTATED
-        floor = Floor(**stated["floor"])
-        watchlist = WatchlistCalibration(**stated["watchlist"] | {"weights": tuple(stated["watchlist"]["weights"])})
-        numbers = [floor.at(1), *watchlist.weights, watchlist.below_bound, watchlist.usual_quartile]
-        if len(watchlist.weights) != 4 or not np.isfinite(numbers).all():
-            raise ValueError("a number is missing, or not finite")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        if (stated := _manifest(folder).get("systems", {}).get(system)) is not None or folder == SHIPPED_MODEL:
+            return TypeAdapter(Thresholds).validate_json(json.dumps(stated))
+    except (ValueError, AttributeError) as error:
         raise InputError(f"{folder / _MANIFEST}: the thresholds of {system!r} are damaged: {error}") from error
-    return floor, watchlist
+    return replace(read_thresholds(SHIPPED_MODEL, system), floor=_FORMER_FLOOR, watchlist=_FORMER_WATCHLIST)
 
 
 def model_files(folder: Path, system: str) -> list[Path]:
@@ -100,7 +106,8 @@ def read_recogniser(folder: Path) -> BuiltInRecogniser:
 
 
 def write_recogniser(folder: Path, recogniser: BuiltInRecogniser) -> None:
-    acoustic, aliases = recogniser.acoustic, recogniser.vocabulary.aliases
+    acoustic = recogniser.acoustic
+    aliases = recogniser.vocabulary.aliases
     manifest = {"format": FORMAT, "aliases": aliases, "acoustic": digest(acoustic.onnx), "id": acoustic.id}
     with suppress(OSError, ValueError, KeyError, TypeError):  # the folder may be new, or damaged
         manifest["systems"] = _manifest(folder)["systems"]
@@ -108,9 +115,7 @@ def write_recogniser(folder: Path, recogniser: BuiltInRecogniser) -> None:
     _write_manifest(folder, manifest)
 
 
-def write_system(
-    folder: Path, name: str, system: System, calibration: Calibration, watchlist: WatchlistCalibration
-) -> None:
+def write_system(folder: Path, name: str, system: System, calibration: Calibration, thresholds: Thresholds) -> None:
     """Add a system to a folder that holds the recogniser it was trained with."""
     arrays: dict[str, Any] = {
         **system.arrays,
@@ -121,12 +126,12 @@ def write_system(
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
     _write(model_files(folder, name)[-1], buffer.getvalue())
-    write_thresholds(folder, name, calibration.floor, watchlist)
+    write_thresholds(folder, name, thresholds)
 
 
-def write_thresholds(folder: Path, system: str, floor: Floor, watchlist: WatchlistCalibration) -> None:
+def write_thresholds(folder: Path, system: str, thresholds: Thresholds) -> None:
     manifest = _manifest(folder)
-    manifest.setdefault("systems", {})[system] = {"floor": asdict(floor), "watchlist": asdict(watchlist)}
+    manifest.setdefault("systems", {})[system] = asdict(thresholds)
     _write_manifest(folder, manifest)
 
 

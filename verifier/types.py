@@ -16,6 +16,7 @@ from verifier.errors import InputError
 Arrays = Mapping[str, NDArray[Any]]
 
 DIGITS = "0123456789"
+FREE_SPEECH = "?"  # stands for the digit, in a piece of speech that may hold any words
 TRIM_MARGIN: Seconds = 0.2
 
 
@@ -82,6 +83,8 @@ class Take:
 
 @dataclass(frozen=True, eq=False)
 class Answer:
+    """A turn's audio as the front end heard it, for one prompt."""
+
     check: Check
     words: tuple[Word, ...]
     quality: Quality

@@ -57,7 +57,7 @@ def _describe(trained: "Trained", new_recogniser: bool) -> Iterator[str]:
         yield f"  {name:<12}{scores.equal_error_rate():.2%} ({low:.2%} to {high:.2%})"
     for names in same_voices(trained.trials):
         yield f"Taken for one person, and not set against each other in calibration: {', '.join(sorted(names))}"
-    yield "The threshold's floor is the shipped model's."
+    yield "The threshold's floor, and the limit for an enrolment's being one voice, are the shipped model's."
     yield f"The watchlist's calibration is {'fitted to these callers' if trained.watchlist else 'the shipped one'}."
     tested = held_out(trained.utterances)
     whose = "the tenth of the speakers whom it never heard" if new_recogniser and tested else "these tables"

@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 
 from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.whole_calls import speakers_in
-from verifier.calibration import Floor, WatchlistCalibration
+from verifier.calibration import Floor, LeastLikeness, WatchlistCalibration
 from verifier.decision import OperatingPoint
 from verifier.engine import Verifier
 from verifier.errors import InputError
 from verifier.fraud.lineup import line_up
 from verifier.model import (
     SHIPPED_MODEL,
+    Thresholds,
     model_files,
     read_model,
     read_thresholds,
@@ -33,7 +34,7 @@ RELEASED = {
     "smm": ("smm-13c02a2c7558fce5", (18.27, -5.13), (10.29, -4.52), (2.294, 4.951, 10.696)),
 }
 RATES = (0.01, 0.001, 0.00001)
-OTHER_THRESHOLDS = Floor(0.1, 4), WatchlistCalibration((1, 2, 3, 4), 1, -2)
+OTHER_THRESHOLDS = Thresholds(Floor(0.1, 4), WatchlistCalibration((1, 2, 3, 4), 1, -2), LeastLikeness(-7))
 
 
 @pytest.fixture
@@ -57,6 +58,7 @@ def test_a_folder_from_an_earlier_release_keeps_its_id_and_decides_as_it_did(fol
     model_id, scores, in_line_up, thresholds = RELEASED[system]
     calls, model = [measured(each.test) for each in people], verifier.model
     assert model.id == model_id == read_model(SHIPPED_MODEL, system).id
+    assert model.least_likeness == read_thresholds(SHIPPED_MODEL, system).least_likeness
     assert_allclose(verifier.scores([verifier.enrol(people[0].enrol)], calls)[0], scores, atol=0.05)
     assert_allclose(line_up(verifier, calls).scores(measured(people[0].enrol)), in_line_up, atol=0.05)
     assert_allclose([model.calibration.threshold(OperatingPoint(rate)) for rate in RATES], thresholds, atol=1e-3)
@@ -66,27 +68,31 @@ def test_a_folder_from_an_earlier_release_keeps_its_id_and_decides_as_it_did(fol
 def test_a_folder_from_the_first_release_opens_without_an_id_for_its_recogniser(verifier, folder):
     rewrite_manifest(folder, lambda now: {key: now[key] for key in ("format", "aliases", "acoustic")})
     model = verifier.model
-    write_system(folder, "dop", model.system, model.calibration, model.watchlist)
+    write_system(folder, "dop", model.system, model.calibration, OTHER_THRESHOLDS)
     digest = json.loads((folder / "model.json").read_bytes())["acoustic"]
     assert np.load(folder / "dop.npz")["recogniser"] == digest == Verifier.load(folder).model.recogniser.acoustic.id
 
 
 def test_thresholds_are_read_from_the_folder_and_leave_the_id_alone(verifier, folder):
     floor, watchlist = {"zero_at_rate": 0.1, "per_decade": 4}, {"weights": [1, 2, 3, 4], "below_bound": 1}
-    stated = {"dop": {"floor": floor, "watchlist": watchlist | {"usual_quartile": -2}}}
+    stated = {
+        "dop": {"floor": floor, "watchlist": watchlist | {"usual_quartile": -2}, "least_likeness": {"digits": -7}}
+    }
     rewrite_manifest(folder, lambda now: now | {"systems": stated})
     model = read_model(folder, "dop")
-    assert (model.id, model.calibration.floor, model.watchlist) == (verifier.model_id, *OTHER_THRESHOLDS)
+    assert model.id == verifier.model_id
+    assert Thresholds(model.calibration.floor, model.watchlist, model.least_likeness) == OTHER_THRESHOLDS
     assert model.calibration.threshold(OperatingPoint(0.001)) == pytest.approx(8)
 
 
 def test_training_one_system_keeps_the_thresholds_of_the_others(verifier, folder):
-    write_thresholds(folder, "gmm", *OTHER_THRESHOLDS)
-    model, floor = verifier.model, Floor(0.05, 3)
+    write_thresholds(folder, "gmm", OTHER_THRESHOLDS)
+    model = verifier.model
+    thresholds = replace(OTHER_THRESHOLDS, floor=Floor(0.05, 3))
     write_recogniser(folder, model.recogniser)
-    write_system(folder, "dop", model.system, replace(model.calibration, floor=floor), model.watchlist)
+    write_system(folder, "dop", model.system, model.calibration, thresholds)
     assert read_thresholds(folder, "gmm") == OTHER_THRESHOLDS
-    assert read_thresholds(folder, "dop") == (floor, model.watchlist)
+    assert read_thresholds(folder, "dop") == thresholds
 
 
 @pytest.mark.parametrize(
@@ -98,6 +104,7 @@ def test_training_one_system_keeps_the_thresholds_of_the_others(verifier, folder
         ("floor", "unknown", 1),
         ("watchlist", "weights", [1, 2]),
         ("watchlist", "below_bound", None),
+        ("least_likeness", "digits", -math.inf),
     ],
 )
 def test_damaged_thresholds_are_refused(folder, part, key, value):
@@ -105,7 +112,7 @@ def test_damaged_thresholds_are_refused(folder, part, key, value):
         manifest["systems"]["dop"][part][key] = value
         return manifest
 
-    write_thresholds(folder, "dop", *OTHER_THRESHOLDS)
+    write_thresholds(folder, "dop", OTHER_THRESHOLDS)
     rewrite_manifest(folder, damage)
     with pytest.raises(InputError, match=r"model\.json: the thresholds of 'dop' are damaged"):
         read_model(folder, "dop")

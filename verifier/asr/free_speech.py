@@ -12,7 +12,7 @@ from verifier.audio import FRAME_STEP, Decibels, Samples, Seconds
 from verifier.audio.features import FRAMING, Frames, Indices
 from verifier.audio.quality import is_usable, measure_quality
 from verifier.errors import InputError
-from verifier.types import Answer, Check, Take, Word
+from verifier.types import FREE_SPEECH, Answer, Check, Take, Word
 
 SECONDS_PER_DIGIT: Seconds = 0.35  # policies and calibrations count digits
 _FRAMES_PER_DIGIT = round(SECONDS_PER_DIGIT / FRAME_STEP)
@@ -43,18 +43,10 @@ def digits_worth(states: Indices) -> int:
     return int(np.count_nonzero(states >= 0)) // _FRAMES_PER_DIGIT
 
 
-@dataclass(frozen=True)
-class AnyWords:
-    """A front end that takes the empty prompt too, and keeps the speech that is not the prompted digits."""
-
-    digit_check: Recogniser
-
-    def listen(self, samples: Samples) -> Decoding:
-        return _AnyHearing(self.digit_check, samples)
-
-
 @dataclass(frozen=True, eq=False)
-class _AnyHearing:
+class AnyWords:
+    """A `Decoding` that takes the empty prompt too, and keeps the speech that is not the prompted digits."""
+
     digit_check: Recogniser
     samples: Samples
 
@@ -93,9 +85,9 @@ class _ByLevel(Answer):
 
 
 def _unprompted(samples: Samples) -> Answer:
-    """Never a match. Each digit's worth of speech is a word, "?", so that it is counted and fingerprinted as one."""
+    """Never a match. Each digit's worth of speech is a word, so that it is counted and fingerprinted as one."""
     states = speech_states(samples)
     pieces = np.flatnonzero(states >= 0)[: digits_worth(states) * _FRAMES_PER_DIGIT].reshape(-1, _FRAMES_PER_DIGIT)
-    words = tuple(Word("?", piece[0] * FRAME_STEP, (piece[-1] + 1) * FRAME_STEP) for piece in pieces.tolist())
+    words = tuple(Word(FREE_SPEECH, piece[0] * FRAME_STEP, (piece[-1] + 1) * FRAME_STEP) for piece in pieces.tolist())
     check = Check.NO_DIGIT if words else Check.NO_SPEECH
     return _ByLevel(check, words, measure_quality(samples, states >= 0), samples, states)

@@ -1,93 +1,113 @@
 """Tells whether an enrolment holds more than one voice.
 
-Each word is scored against the other takes of its digit. The words are then split in two, in many ways, and the split
-whose sides are least alike is rated. Free speech is cut into passages, which are all compared with each other.
+Words are scored against the other takes of their digit, only to find the split whose sides are least alike. Each side
+is then verified against the other, as a call would be, and the better of the two calibrated scores decides.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 from verifier.engine import Verifier
-from verifier.systems.base import DEFAULT_SYSTEM
-from verifier.types import Answer, Word
+from verifier.metrics import Floats
+from verifier.types import FREE_SPEECH, Answer, Voiceprint, Word
 
-# The least likeness of one voice, by system and by whether speech is free: `python -m benchmarks.one_voice --fit`.
-LEAST_LIKENESS = {
-    ("dop", False): -3.05,
-    ("hasas", False): -0.22,
-    ("gmm", False): -0.65,
-    ("smm", False): -0.97,
-    ("gmm", True): -1.13,
-    ("smm", True): -1.7,
-}
-_FREE = "?"  # the digit of a piece of free speech
-_PIECES_PER_PASSAGE = 3
+_WORDS_PER_GROUP = 5  # no split parts these, or the search would find some unlike words in any voice
+_PIECES_PER_PASSAGE = 3  # of free speech, which stand for one word
 _MOST_WORDS, _MOST_PASSAGES = 80, 32  # of a longer enrolment, this many are taken, evenly spaced
-_FEWEST_ON_A_SIDE = 4
-_DOUBT = 4  # over the root of the number of pairs, since the mean of a few is low by chance
-_OWN_LIKENESS = 0.5  # on a bad line all words are unlike, so this share of the mean of all pairs is taken off
-
-_Matrix = NDArray[np.float64]
+_FEWEST_ON_A_SIDE = 4  # words whose digit the other side says too
+_ALLOWANCE = 0.1  # for each group: the more ways there are to split one voice, the lower the worst of them scores
 
 
 def is_one_voice(verifier: Verifier, answers: Sequence[Answer]) -> bool:
     """True also where nothing can be told, as when too few digits are said twice."""
-    system = verifier.model_id.partition("-")[0]
-    is_free = any(word.digit == _FREE for answer in answers for word in answer.words)
-    return likeness(verifier, answers) >= LEAST_LIKENESS.get((system, is_free), LEAST_LIKENESS[DEFAULT_SYSTEM, False])
+    least = verifier.model.least_likeness
+    return likeness(verifier, answers) >= (least.free_speech if _is_free(answers) else least.digits)
 
 
 def likeness(verifier: Verifier, answers: Sequence[Answer]) -> float:
-    """Across the least alike split, in the units of a single word's score. Infinite if there is no split to rate."""
-    words = [(take, word) for take, answer in enumerate(answers) for word in _words(answer)]
-    most = _MOST_PASSAGES if any(word.digit == _FREE for _, word in words) else _MOST_WORDS
-    words = [words[index] for index in np.linspace(0, len(words) - 1, min(len(words), most)).round().astype(int)]
-    takes = np.array([take for take, _ in words])
-    digits = np.array([word.digit for _, word in words])
-    is_pair = ((digits[:, None] == digits) & ~np.eye(len(words), dtype=bool)).astype(float)
-    if not is_pair.any():
+    """The score across the least alike split. Infinite if there is no split to rate."""
+    words, groups = _words(verifier, answers)
+    if not (sides := _least_alike(verifier, words, groups)):
         return math.inf
+    if _is_free(answers):
+        return _score_across(verifier, sides, rough=False)
+    if (score := _score_across(verifier, sides, rough=True)) < 0:
+        score = _score_across(verifier, sides, rough=False)
+    return score + _ALLOWANCE * len(set(groups))
+
+
+def _is_free(answers: Sequence[Answer]) -> bool:
+    return any(FREE_SPEECH in answer.heard for answer in answers)
+
+
+def _words(verifier: Verifier, answers: Sequence[Answer]) -> tuple[list[Answer], list[int]]:
+    """Each word as an answer of its own, and the number of its group. A group lies within one answer."""
+    places: list[tuple[Answer, Word, int]] = []
+    most = _MOST_PASSAGES if _is_free(answers) else _MOST_WORDS
+    for answer in answers:
+        words = list(answer.words)
+        per_group = _WORDS_PER_GROUP
+        if FREE_SPEECH in answer.heard:
+            ends = zip(
+                words[::_PIECES_PER_PASSAGE], words[_PIECES_PER_PASSAGE - 1 :: _PIECES_PER_PASSAGE], strict=False
+            )
+            words = [Word(FREE_SPEECH, first.start, last.end) for first, last in ends]
+            per_group = 1
+        places += [(answer, word, len(places) + index // per_group) for index, word in enumerate(words)]
+    chosen = [places[index] for index in np.linspace(0, len(places) - 1, min(len(places), most), dtype=int)]
+    return [verifier.only(answer, word) for answer, word, _ in chosen], [group for *_, group in chosen]
+
+
+def _least_alike(verifier: Verifier, words: Sequence[Answer], groups: Sequence[int]) -> list[list[Answer]]:
+    """The two sides across which the pairs of one digit score furthest below the mean, in standard errors; or none."""
+    digits = np.array([word.heard for word in words])
+    is_pair = (digits[:, None] == digits) - np.eye(len(words))
+    if not is_pair.any():
+        return []
     scores = np.zeros_like(is_pair)
-    groups = [np.flatnonzero(digits == digit) for digit in np.unique(digits)]
-    for group in groups:
-        heard = [verifier.measure([verifier._only(answers[takes[index]], words[index][1])]) for index in group]
-        scores[np.ix_(group, group)] = verifier.scores(list(map(verifier.voiceprint_from, heard)), heard)
-    scores = is_pair * (scores + scores.T) / 2
-    mean = scores.sum() / is_pair.sum()
-    sides = np.array(list(_splits(scores - mean * is_pair, takes, groups)), float)  # (splits, words)
-    partners_across = (1 - sides) @ is_pair * sides, sides @ is_pair * (1 - sides)
-    sides = sides[np.minimum(*(np.count_nonzero(each, axis=1) for each in partners_across)) >= _FEWEST_ON_A_SIDE]
-    pairs, totals = (np.vecdot(sides @ each, 1 - sides) for each in (is_pair, scores))
-    return float(np.min(totals / pairs + _DOUBT / np.sqrt(pairs), initial=math.inf) - _OWN_LIKENESS * mean)
+    for same in (np.flatnonzero(digits == digit) for digit in set(digits)):
+        heard = [verifier.measure([words[index]]) for index in same.tolist()]
+        scores[np.ix_(same, same)] = verifier.scores(list(map(verifier.voiceprint_from, heard)), heard)
+    affinity = is_pair * ((scores + scores.T) / 2 - np.average(scores, weights=is_pair))
+    members = np.equal.outer(np.unique(groups), groups).astype(float)  # (groups, words)
+    splits = np.array(list(_splits(members @ affinity @ members.T))) @ members  # (splits, words)
+    partnered = (np.count_nonzero((1 - side) @ is_pair * side, axis=1) for side in (splits, 1 - splits))
+    if not len(splits := splits[np.minimum(*partnered) >= _FEWEST_ON_A_SIDE]):
+        return []
+    total, pairs = (np.vecdot(splits @ each, 1 - splits) for each in (affinity, is_pair))
+    best = splits[np.argmin(total / np.sqrt(pairs))]
+    return [list(compress(words, best == side)) for side in (0, 1)]
 
 
-def _words(answer: Answer) -> Sequence[Word]:
-    words = answer.words
-    if not words or words[0].digit != _FREE:
-        return words
-    passages = [words[first : first + _PIECES_PER_PASSAGE] for first in range(0, len(words), _PIECES_PER_PASSAGE)]
-    return [Word(_FREE, each[0].start, each[-1].end) for each in passages if len(each) == _PIECES_PER_PASSAGE]
+def _splits(affinity: Floats) -> Iterator[NDArray[np.bool_]]:
+    """Each run of groups against the rest; and each cut of their order along the principal axis of `affinity`.
 
-
-def _splits(
-    affinity: _Matrix, takes: NDArray[np.intp], groups: Sequence[NDArray[np.intp]]
-) -> Iterator[NDArray[np.bool_]]:
-    """Each run of words against the rest; then whole takes, and then single words, sorted by their sound and cut."""
-    places = np.arange(len(takes))
+    Groups that share no digit, even through others, as single words do not, are put in order separately.
+    """
+    places = np.arange(len(affinity))
     yield from ((first <= places) & (places < last) for last in places for first in range(last))
-    in_take = (takes[:, None] == np.unique(takes)).astype(float)
-    by_word = np.zeros(len(takes))
-    for group in groups:
-        by_word[group] = _principal_axis(affinity[np.ix_(group, group)])
-    for order in (in_take @ _principal_axis(in_take.T @ affinity @ in_take), by_word):
-        yield from (order > cut for cut in np.unique(order))
+    order = np.zeros(len(affinity))
+    count, components = connected_components(affinity != 0)
+    for linked in (components == each for each in range(count)):
+        values, vectors = np.linalg.eigh(affinity[np.ix_(linked, linked)])
+        axis = vectors[:, -1] * np.sqrt(abs(values[-1]))
+        order[linked] = np.round(axis * np.sign(axis[np.abs(axis).argmax()]), 6)  # the furthest out is positive
+    yield from (order > cut for cut in np.unique(order))
 
 
-def _principal_axis(affinity: _Matrix) -> _Matrix:
-    """Each item's place along the line that best parts unlike items. The one that lies furthest out is positive."""
-    values, vectors = np.linalg.eigh(affinity)
-    axis = vectors[:, -1] * np.sqrt(abs(values[-1]))
-    return np.asarray(np.round(axis * np.sign(axis[np.abs(axis).argmax()]), 6))
+def _score_across(verifier: Verifier, sides: Sequence[Sequence[Answer]], rough: bool) -> float:
+    """A true voiceprint allows for a change of line, as a `rough` one does not, but costs far more."""
+
+    def voiceprint(side: Sequence[Answer]) -> Voiceprint:
+        if rough:
+            return verifier.voiceprint_from(verifier.measure(side))
+        return Voiceprint(verifier.model_id, verifier.model.system.enrol([(w.samples, w.states) for w in side]))
+
+    shared = set.intersection(*({word.heard for word in side} for side in sides))
+    attempts = (verifier.measure([word for word in side if word.heard in shared]) for side in reversed(sides))
+    return max(map(verifier.score, map(voiceprint, sides), attempts))

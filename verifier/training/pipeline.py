@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -95,12 +95,13 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     trials: list[Trials] = []
     call_pairs: list[Trials] = []
     for group in progress(groups, "folds"):
-        system, unheard = trainer.fit(group), {name: rehearsed[name] for name in sorted(group)}
+        system = trainer.fit(group)
+        unheard = {name: rehearsed[name] for name in sorted(group)}
         trials += score_callers(system, unheard, LOOKS)
         if fits_watchlist:
             call_pairs += calibrate.compare_calls(Dop(system.arrays), unheard, marked)  # without any embedding
-    floor, carried = read_thresholds(SHIPPED_MODEL, recipe.system)
-    calibration = calibrate.fit_calibration(trials, floor)
+    shipped = read_thresholds(SHIPPED_MODEL, recipe.system)
+    calibration = calibrate.fit_calibration(trials, shipped.floor)
     fitted = (
         calibrate.fit_watchlist(calibrate.distinct(call_pairs, calibrate.same_voices(trials)))
         if fits_watchlist
@@ -108,7 +109,7 @@ def train(recipe: Recipe, folder: Path) -> Trained:
     )
     system = trainer.fit(frozenset())
     write_recogniser(folder, recogniser)
-    write_system(folder, recipe.system, system, calibration, fitted or carried)
+    write_system(folder, recipe.system, system, calibration, replace(shipped, watchlist=fitted or shipped.watchlist))
     return Trained(recogniser, utterances, calibration, trials, fitted)
 
 

@@ -82,8 +82,9 @@ def test_a_speaker_embedding_is_fused_and_calibrated(callers, trials, tmp_path, 
     assert main(["train", callers(6), "-o", str(model), "--recogniser", "shipped", "--embedding", network]) == 0
     assert "right digit" in capsys.readouterr().out  # or a recogniser of another language would go unnoticed
     assert dopline.Verifier.load(model).model.system.arrays["embedding_weight"] > 0
-    (floor, watchlist), shipped = read_thresholds(model, "dop"), read_thresholds(SHIPPED_MODEL, "dop")
-    assert floor == shipped[0] and watchlist != shipped[1] and watchlist.threshold(0.01) > watchlist.usual_quartile
+    own, shipped = read_thresholds(model, "dop"), read_thresholds(SHIPPED_MODEL, "dop")
+    assert (own.floor, own.least_likeness) == (shipped.floor, shipped.least_likeness)
+    assert own.watchlist != shipped.watchlist and own.watchlist.threshold(0.01) > own.watchlist.usual_quartile
     assert error_rate(model, trials, tmp_path) < 0.03
 
 
