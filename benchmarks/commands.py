@@ -92,7 +92,8 @@ class ApiClient:
 
     def _enrol_and_verify(self, account: str, is_long: bool) -> str:
         """Gives the verification's call."""
-        words, size = Repertoire(self._speaker.enrol, self._rng), " (largest)" if is_long else ""
+        words = Repertoire(self._speaker.enrol, self._rng)
+        size = " (largest)" if is_long else ""
         code = self._ask("POST /codes", body={"account": account})["code"]
         challenge = self._ask("POST /enrolments", body={"account": account, "code": code})
         # Ten of the longest fit in one request only at this rate and width.
@@ -106,7 +107,8 @@ class ApiClient:
         return str(challenge["call_id"])
 
     def _manage(self, call_id: str) -> None:
-        ask, account = self._ask, self._ask("GET /calls/{}", call_id)["account"]
+        ask = self._ask
+        account = self._ask("GET /calls/{}", call_id)["account"]
         ask("PUT /calls/{}/label", call_id, {"label": "genuine"})
         ask("POST /policy-changes/{}/undo", ask("PUT /policies/{}", "api", _TERMS)["id"])
         ask("PUT /policies/{}", "api", _TERMS)
@@ -159,7 +161,8 @@ async def _measure(path: Path, population: Population, calls: int, accounts: int
     await (pbx := StandInAmi()).start()
     try:
         lines = _prepare(path, pbx.settings, population, calls, accounts)
-        size, started = read_config(path).store.database.stat().st_size >> 20, time.perf_counter()
+        size = read_config(path).store.database.stat().st_size >> 20
+        started = time.perf_counter()
         async with served(path) as server:
             await server.started()
             timings = [Timing("serve, until it answers calls", time.perf_counter() - started, None)]
@@ -174,7 +177,8 @@ def _prepare(path: Path, ami: AmiSettings, population: Population, calls: int, a
     """Writes the files that the commands need, and gives the commands."""
     install_with_many_calls(path, ami, population, calls, accounts)
     path.with_name("restored.toml").write_text('[store]\ndatabase = "restored.db"\n')
-    speaker, rng = population.speakers[0], np.random.default_rng(0)
+    speaker = population.speakers[0]
+    rng = np.random.default_rng(0)
     for name, digits in (("enrolment", _ENROLMENT), ("attempt", _ATTEMPT)):
         speech = Repertoire(speaker.enrol, rng).say(digits)  # the same words for both, so that `verify` must accept
         assert speech is not None
@@ -215,7 +219,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-
     figures = measure(Population(read_speakers(args.words)[:3], LINES["clean"]), args.calls, args.accounts)
     commands = [
         {name: f"{value:.2f}" if isinstance(value, float) else value for name, value in timing.items()}

@@ -29,7 +29,7 @@ _BATCH = 5000
 # Only these keep their bulky parts, at tens of kilobytes each. No page reads more of them.
 _CALLS_WITH_EVIDENCE, _ACCOUNTS_WITH_VOICES = 3000, 3000
 _REFUSED, _RARE = 0.06, 0.001
-Row = dict[str, Any]
+_Values = dict[str, Any]
 
 
 def install_with_many_calls(
@@ -53,30 +53,34 @@ def _place_calls(backend: Backend, population: Population) -> None:
 
 def fill(store: Store, call_count: int, account_count: int) -> None:
     """The store must hold accepted and refused calls. A thousandth of the copies are flagged, and as many marked."""
-    database, rng = store.database, np.random.default_rng(0)
+    database = store.database
+    rng = np.random.default_rng(0)
     with database.writing() as connection:
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA cache_size = -400000")
-        originals = [database.owner(row) for row in connection.execute(select(accounts)).mappings()]
-        models = [_Model(connection, owner) for owner in originals]
-        models = [model for model in models if all(model.calls.values())]
-        if not models:
+        real = [database.owner(row) for row in connection.execute(select(accounts)).mappings()]
+        originals = [each for owner in real if all((each := _Original(connection, owner)).calls.values())]
+        if not originals:
             raise InputError("no account has both an accepted and a refused call to copy")
-        owners = [_copy_account(store, models[n % len(models)].owner, n) for n in range(account_count)]
+        owners = [_copy_account(store, originals[n % len(originals)].owner, n) for n in range(account_count)]
         connection.execute(insert(accounts), [dict(owner.row) for owner in owners])
         for number, owner in enumerate(owners[:_ACCOUNTS_WITH_VOICES]):
-            connection.execute(insert(voice_parts), list(models[number % len(models)].parts_for(owner)))
-        step, now = (CALL_DAYS - 1) * DAY / call_count, database.now()
+            connection.execute(insert(voice_parts), list(originals[number % len(originals)].parts_for(owner)))
+        step = (CALL_DAYS - 1) * DAY / call_count
+        now = database.now()
         for first in range(0, call_count, _BATCH):
             rows = []
             for age in range(call_count - first, max(call_count - first - _BATCH, 0), -1):
-                is_new, luck = age <= _CALLS_WITH_EVIDENCE, rng.random(3)
+                is_new = age <= _CALLS_WITH_EVIDENCE
+                luck = rng.random(3)
                 number = int(luck[0] * (min(account_count, _ACCOUNTS_WITH_VOICES) if is_new else account_count))
                 reason = Reason.VOICE_DIFFERS if luck[1] < _REFUSED else Reason.VOICE_MATCHED
                 label = "genuine" if luck[2] < _RARE / 2 else "fraud" if luck[2] < _RARE else None
                 # Ids in order make this several times quicker, and no query slower.
                 call_id = str(uuid.UUID(int=call_count - age))
-                row = models[number % len(models)].call_for(owners[number], call_id, reason, is_new or bool(label))
+                row = originals[number % len(originals)].call_for(
+                    owners[number], call_id, reason, is_new or bool(label)
+                )
                 flag = "replayed" if luck[2] > 1 - _RARE else None
                 rows.append({**row, "ended_at": now - age * step, "label": label, "flag": flag})
             connection.execute(insert(calls), rows)
@@ -84,7 +88,7 @@ def fill(store: Store, call_count: int, account_count: int) -> None:
     database.engine.dispose()
 
 
-class _Model:
+class _Original:
     def __init__(self, connection: Connection, owner: Owner) -> None:
         self.owner = owner
         self.parts = {part: read_part(connection, owner, part) for part in ("consent", "voiceprint")}
@@ -94,16 +98,16 @@ class _Model:
             for reason in (Reason.VOICE_MATCHED, Reason.VOICE_DIFFERS)
         }
 
-    def _open(self, row: Mapping[Any, Any]) -> tuple[Row, bytes, bytes]:
+    def _open(self, row: Mapping[Any, Any]) -> tuple[_Values, bytes, bytes]:
         details = self.owner.open(row["sealed_details"], "call", row["id"])
         evidence = self.owner.open(row["sealed_evidence"], "evidence", row["id"])
         return {name: row[name] for name in ("purpose", "result", "reason")}, details, evidence
 
-    def parts_for(self, owner: Owner) -> Iterator[Row]:
+    def parts_for(self, owner: Owner) -> Iterator[_Values]:
         for part, data in self.parts.items():
             yield {"account_id": owner.id, "part": part, "sealed": owner.seal(data, part, owner.row["enrolment_id"])}
 
-    def call_for(self, owner: Owner, call_id: str, reason: Reason, with_evidence: bool) -> Row:
+    def call_for(self, owner: Owner, call_id: str, reason: Reason, with_evidence: bool) -> _Values:
         row, details, evidence = self.calls[reason][int(call_id[-4:], 16) % len(self.calls[reason])]
         return {
             **row,
@@ -120,6 +124,6 @@ def _copy_account(store: Store, original: Owner, number: int) -> Owner:
     return Owner(row, key)
 
 
-def _entry(call: Row) -> Row:
+def _entry(call: _Values) -> _Values:
     names = {"account_id": call["account_id"], "call_id": call["id"]}
     return {"at": call["ended_at"], "actor": "server", "action": "verify", "detail": call["result"], **names}

@@ -13,7 +13,6 @@ import numpy as np
 import soxr
 from threadpoolctl import threadpool_limits
 
-from benchmarks import recognisers
 from dopline.commands.common import add_json, add_model, add_vosk, between, chosen_verifier, show, table
 from verifier.asr.recogniser import BuiltInRecogniser, Recogniser
 from verifier.audio import SAMPLE_RATE, Samples, to_pcm
@@ -31,7 +30,8 @@ _SPELLINGS = _ENGLISH | {"o": "0", "won": "1", "to": "2", "too": "2", "tree": "3
 
 def built_in(recogniser: BuiltInRecogniser) -> Transcribe:
     def transcribe(samples: Samples) -> str:
-        digits, path = recogniser.vocabulary.digits, recogniser.loop.graph.decode(recogniser.state_scores(samples))
+        digits = recogniser.vocabulary.digits
+        path = recogniser.loop.graph.decode(recogniser.state_scores(samples))
         return "".join(digits[word : word + 1] for word in (recogniser.loop.words[unit] for unit in path.units))
 
     return transcribe
@@ -95,8 +95,10 @@ def edit_distance(said: str, heard: str) -> int:
 def _measure(name: str, transcribe: Transcribe, rows: Sequence[Row]) -> dict[str, Any]:
     results: dict[str, list[tuple[int, int, float]]] = defaultdict(list)
     for row in progress(rows, name):
-        samples, began = row.samples(), time.process_time()
-        heard, spent = transcribe(samples), time.process_time() - began
+        samples = row.samples()
+        began = time.process_time()
+        heard = transcribe(samples)
+        spent = time.process_time() - began
         for condition in {"all", row.get("condition") or "all"}:
             results[condition].append((edit_distance(row.digits(), heard), len(row.digits()), spent))
     return {condition: _figures(*np.array(results[condition]).T) for condition in sorted(results)}
@@ -118,13 +120,13 @@ def _peer(module: str) -> Any:
         raise InputError(f"this peer needs {module}: pip install {module}") from error
 
 
-PEERS = ("pocketsphinx", "whisper")
+PEERS = {"pocketsphinx": pocketsphinx, "whisper": whisper}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("trials", type=Path, metavar="TRIALS.csv", help="columns: path, digits; perhaps label and condition")
-    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="English recognisers to compare (default: both)")
+    add("--peers", nargs="*", choices=PEERS, default=[*PEERS], help="English recognisers to compare (default: both)")
     add("--attempts", type=between(1, 10_000_000), metavar="N", help="a random sample (default: all)")
     add("--seed", type=between(0, 1 << 64), default=0, metavar="N")
     for add_option in (add_model, add_vosk, add_json):
@@ -132,14 +134,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-
     model = chosen_verifier(args).model
-    chosen = {"built-in": recognisers.built_in(model.recogniser)}
+    chosen = {"built-in": built_in(model.recogniser)}
     if args.vosk:
-        chosen["vosk"] = recognisers.unprompted(model.front_end)
-    chosen |= {name: getattr(recognisers, name)() for name in args.peers}
+        chosen["vosk"] = unprompted(model.front_end)
+    chosen |= {name: PEERS[name]() for name in args.peers}
     with threadpool_limits(1):
-        figures = recognisers.compare(args.trials, chosen, args.attempts, args.seed)
+        figures = compare(args.trials, chosen, args.attempts, args.seed)
     columns = ("recogniser", "condition", "attempts", "digit errors", "wrong strings", "cpu ms")
     cells = [
         (name, condition, of["attempts"], f"{of['digit_errors']:.1%}", f"{of['wrong_strings']:.1%}", of["cpu_ms"])

@@ -36,9 +36,11 @@ from verifier.errors import InputError
 
 VIEW = "/tuning/view?source=calls&percent=0.3&min_digits=6&max_digits=12"
 EXPORTS = ("/calls/export", "/accounts/export")
-_REPEATS, _LONGEST_STUDY = 10, 300
+_REPEATS = 10
+_LONGEST_STUDY = 300
 
-_USER, _READERS = "benchmark", 3
+_USER = "benchmark"
+_READERS = 3
 _RAMP: Seconds = 8
 
 
@@ -70,7 +72,8 @@ class Browser:
 
     def keep_asking(self, paths: Sequence[str], stop: threading.Event) -> int:
         """With no pause. Returns how many requests it made."""
-        asked, turns = 0, cycle(paths)
+        asked = 0
+        turns = cycle(paths)
         while not stop.is_set():
             self._time(next(turns))
             asked += 1
@@ -102,7 +105,8 @@ def measure(population: Population, calls: int, accounts: int, concurrent: int) 
 async def _measure(path: Path, population: Population, calls: int, accounts: int, concurrent: int) -> dict[str, Any]:
     async with StandInPbx(PromptDetector(PromptSet.load())) as pbx:
         install_with_many_calls(path, pbx.ami.settings, population, calls, accounts)
-        config, password = read_config(path), new_password()
+        config = read_config(path)
+        password = new_password()
         with open_store(config) as store:
             store.users.add(_USER, Role.ADMINISTRATOR, password)
             paths = _paths(store, population.account(population.speakers[0]))
@@ -135,7 +139,9 @@ async def _ring(
         return (await pbx.call(callers[number])).result
 
     pbx.frames = pbx.late_frames = 0
-    stop, logged, before = threading.Event(), len(server.log), await server.metrics()
+    stop = threading.Event()
+    logged = len(server.log)
+    before = await server.metrics()
     asking = [asyncio.create_task(asyncio.to_thread(browser.keep_asking, paths, stop)) for paths in errands]
     try:
         results = await asyncio.gather(*map(call, range(len(callers))))
@@ -154,7 +160,8 @@ async def _ring(
 
 
 def _paths(store: Store, account: str) -> dict[str, str]:
-    newest, long_ago = store.browse.calls(limit=1).items[0].call_id, f"{time.time() - 25 * 86400}_0"
+    newest = store.browse.calls(limit=1).items[0].call_id
+    long_ago = f"{time.time() - 25 * 86400}_0"
     return {
         "tuning": "/tuning",
         "tuning, one drag": VIEW,
@@ -189,7 +196,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-
     figures = measure(
         Population(read_speakers(args.words)[:10], LINES["clean"]), args.calls, args.accounts, args.concurrent
     )

@@ -1,3 +1,5 @@
+"""The errors that users are meant to see."""
+
 import importlib
 from typing import Any
 

@@ -6,7 +6,8 @@ So the attempt's normaliser is half its own and half the local cohort's. The hig
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,9 +45,8 @@ class LocalCohort:
     def scores(self, attempts: Sequence[Arrays]) -> Array32:
         """Each voice's `similarity` to each attempt, less that attempt's normaliser: (attempts, V)."""
         measured = map(AttemptStatistics.read, attempts)
-        return np.array(
-            [self._cohort.similarities(a.damped_counts, a.weighted_sums()) - a.normaliser for a in measured]
-        )
+        scores = [self._cohort.similarities(a.damped_counts, a.weighted_sums()) - a.normaliser for a in measured]
+        return np.array(scores)
 
     def normalisers(self, scores: Array32, among: Mask) -> Array32:
         """What is further taken from each attempt's score, given its `scores` and the voices to use: (attempts,)."""
@@ -54,15 +54,16 @@ class LocalCohort:
         return np.asarray(_LOCAL_SHARE * nearest.sum(axis=-1) / max(1, nearest.shape[-1]))
 
 
+@dataclass(frozen=True, eq=False)
 class WithLocalCohort:
-    """Only the score differs, so voiceprints and evidence stay valid."""
+    """A `System` that is its base's in all but the score, so voiceprints and evidence stay valid."""
 
-    def __init__(self, base: Verifier, cohort: LocalCohort, shift: float) -> None:
-        self.base, self.cohort, self.shift = base, cohort, shift
-        system = base.model.system
-        self.arrays, self.observe, self.measure = system.arrays, system.observe, system.measure
-        self.enrol, self.voiceprint_from, self.adapt = system.enrol, system.voiceprint_from, system.adapt
-        self.frame_scores = system.frame_scores
+    base: Verifier
+    cohort: LocalCohort
+    shift: float
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.base.model.system, name)
 
     def scores(self, voiceprints: Sequence[Arrays], attempts: Sequence[Arrays]) -> NDArray[np.floating]:
         local = self.cohort.scores(attempts)

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from scipy import special
 
 Floats = NDArray[np.float64]
-Interval = tuple[float, float]
 RESAMPLES = 400
 TARGET_PRIOR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorCurve:
-    """At every threshold from "pass all" to "pass none"."""
+    """The two error rates at every threshold, from "pass all" to "pass none"."""
 
     thresholds: Floats
     false_rejects: Floats
@@ -93,14 +92,14 @@ class ScoreSet:
 
     def min_cllr(self) -> float:
         """Cllr after the best mapping of scores to ratios that keeps their order."""
-        from scipy import optimize, special
+        from scipy import optimize
 
         errors = self.errors()
         genuine, impostor = np.diff(errors.false_rejects), -np.diff(errors.false_accepts)
         chance = optimize.isotonic_regression(genuine / (genuine + impostor), weights=genuine + impostor).x
         return float((special.xlogy(-genuine, chance) + special.xlogy(-impostor, 1 - chance)).sum() / np.log(4))
 
-    def interval(self, measure: Callable[[Floats], float]) -> Interval:
+    def interval(self, measure: Callable[[Floats], float]) -> tuple[float, float]:
         """95% bounds on `measure(weights)`, by drawing speakers afresh: trials that share one are not independent."""
         names, codes = np.unique(np.append(self.accounts, self.speakers), return_inverse=True)
         accounts, speakers = codes.reshape(2, -1)
@@ -148,7 +147,8 @@ def mahalanobis(trials: ScoreSet) -> float | None:
     if not (len(genuine) and len(impostor)):
         return None
     scatter = len(genuine) * genuine.var() + len(impostor) * impostor.var()
-    gap, freedom = genuine.mean() - impostor.mean(), len(genuine) + len(impostor) - 2
+    gap = genuine.mean() - impostor.mean()
+    freedom = len(genuine) + len(impostor) - 2
     return float(gap**2 * freedom / scatter) if scatter else None
 
 

@@ -37,7 +37,6 @@ class VerifierSettings(Settings):
         verifier = Verifier.load(self.model, self.system)
         if self.vosk is None:
             return verifier
-        # `digits` gives the digit that each word means. Voiceprints stay valid.
         vosk = VoskRecogniser(self.vosk, digits_by_word(self.vosk_words), verifier.model.recogniser)
         return Verifier(replace(verifier.model, front_end=vosk))
 

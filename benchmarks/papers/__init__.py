@@ -40,7 +40,8 @@ def measure(corpus: Path, calls: int, seed: int) -> dict[str, Any]:
     if missing := [part for part in _PARTS if not (corpus / part).exists()]:
         raise InputError(f"{corpus}: has no {', '.join(missing)}")
     digits, words, enrol, trials, noise = (corpus / part for part in _PARTS)
-    recogniser, noises = read_recogniser(SHIPPED_MODEL), read_noises(noise)
+    recogniser = read_recogniser(SHIPPED_MODEL)
+    noises = read_noises(noise)
     known, new = (realign(read_corpus([table], recogniser.vocabulary, ()), recogniser) for table in (digits, words))
     fewest = FEWEST_ENROLMENT_DIGITS + MOST_DIGITS
     speech = {name: own for name, own in digit_speech(new).items() if word_count(own) >= fewest}
@@ -58,7 +59,8 @@ def measure(corpus: Path, calls: int, seed: int) -> dict[str, Any]:
 
 def shipped(system: str, enrol: Path, trials: Path) -> dict[str, Any]:
     """As `dopline score` and `dopline report` would find."""
-    verifier, enrolments = Verifier.load(system=system), read_table(enrol, ["account"])
+    verifier = Verifier.load(system=system)
+    enrolments = read_table(enrol, ["account"])
     started = time.process_time()
     scored = score_trials(enrol, trials, verifier)
     spent = time.process_time() - started
@@ -107,7 +109,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-
     if args.output and (not args.output.parent.is_dir() or args.output.is_dir()):
         raise InputError(f"{args.output}: must be a file in a folder that exists")
     with threadpool_limits(1):

@@ -8,8 +8,8 @@ import numpy as np
 
 from verifier.metrics import Floats, ScoreSet, groups
 
-Voice = TypeVar("Voice")
-Attempt = TypeVar("Attempt")
+V = TypeVar("V")
+A = TypeVar("A")
 Rate = Callable[[Floats], float]  # an error rate, given a weight for each trial
 
 
@@ -22,9 +22,7 @@ class Contest:
     verdict: str
 
 
-def trials_of(
-    voices: Mapping[str, Voice], attempts: Iterable[tuple[str, Attempt]], score: Callable[[Voice, Attempt], float]
-) -> ScoreSet:
+def trials_of(voices: Mapping[str, V], attempts: Iterable[tuple[str, A]], score: Callable[[V, A], float]) -> ScoreSet:
     """Each attempt against every voice whose name starts with the same letter as its speaker's."""
     trials = [
         (score(voice, attempt), account, speaker)

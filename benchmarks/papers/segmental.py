@@ -20,7 +20,8 @@ _TEST_WORDS = 20
 def measure(
     known: Sequence[Utterance], speech: Mapping[str, Sequence[Utterance]], noises: Sequence[Samples], seed: int
 ) -> Any:
-    trainer, words = GaussianTrainer(known, noises, seed), {name: single_words(own) for name, own in speech.items()}
+    trainer = GaussianTrainer(known, noises, seed)
+    words = {name: single_words(own) for name, own in speech.items()}
     trials: dict[tuple[int, int, int], ScoreSet] = {}
     for length in progress(LENGTHS, "segments"):
         system = trainer.fit_shape(frozenset(), length, SIZES)

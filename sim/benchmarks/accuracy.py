@@ -103,7 +103,8 @@ def summarise(measured: Measured, verifier: Verifier) -> dict[str, Any]:
 
 def check_digits(verifier: Verifier, known: Sequence[Utterance], new: Sequence[Utterance]) -> dict[str, Any]:
     """Only speakers whom the recogniser never heard, provided that `known` is what it was trained from."""
-    unheard, groups = held_out(known), defaultdict(list)
+    unheard = held_out(known)
+    groups = defaultdict(list)
     for utterance in known:
         if utterance.speaker in unheard:
             groups[utterance.source or "held out"].append(utterance)

@@ -24,7 +24,8 @@ _COLUMNS = ("account", "path", "digits")
 def measure_speed(
     enrol: Path, trials: Path, model: Path | None, system: str, peer: ScoringCommand | None
 ) -> dict[str, Any]:
-    verifier, enrolments = Verifier.load(model, system), defaultdict(list)
+    verifier = Verifier.load(model, system)
+    enrolments = defaultdict(list)
     for row in read_table(enrol, _COLUMNS):
         enrolments[row.text("account")].append(row)
     rows = read_table(trials, _COLUMNS)
@@ -39,9 +40,11 @@ def measure_speed(
         **_in_process(verifier, enrolments, attempts),
     }
     with TemporaryDirectory(prefix="dopline-") as scratch:
-        folder, first = Path(scratch), attempts[0]
+        folder = Path(scratch)
+        first = attempts[0]
         small = _copy(folder / "enrol.csv", enrolments[first.text("account")]), _copy(folder / "one.csv", [first])
-        one_trial, scores = small[1], folder / "scores.csv"
+        one_trial = small[1]
+        scores = folder / "scores.csv"
         ours.run(*small, scores)
         figures["start_s"] = median(ours.run(*small, scores).wall for _ in range(3))
         figures["score"] = vars(ours.run(enrol, trials, scores))
@@ -60,9 +63,12 @@ def _in_process(verifier: Verifier, enrolments: dict[str, list[Row]], attempts: 
         began = time.process_time()
         voiceprints[account] = verifier.enrol(takes)
         enrolling.append((time.process_time() - began) * _ENROLMENT_WORDS / sum(len(take.digits) for take in takes))
-    point, spent = OperatingPoint(), 0.0
+    point = OperatingPoint()
+    spent = 0.0
     for row in attempts:
-        samples, digits, voiceprint = row.samples(), row.digits(), voiceprints[row.text("account")]
+        samples = row.samples()
+        digits = row.digits()
+        voiceprint = voiceprints[row.text("account")]
         began = time.process_time()
         evidence = verifier.measure([verifier.hear(samples, digits)])
         verifier.decide(verifier.score(voiceprint, evidence), len(digits), point)

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class VoskRecogniser:
-    """Threads share its model. Each turn has a decoder of its own, so that none adapts to an earlier caller."""
+    """A `Recogniser` whose threads share one model. Each turn has its own decoder, so none adapts to another caller."""
 
     def __init__(self, folder: Path, digits: Mapping[str, str], aligner: BuiltInRecogniser) -> None:
         self._aligner = aligner
@@ -54,7 +54,9 @@ class VoskRecogniser:
         frames = len(samples) // FRAMING.hop
         if frames < STATES_PER_WORD or not is_usable(samples):
             return self._aligner.listen(samples)
-        scores, states, words = self._aligner.state_scores(samples), np.full(frames, -1, np.int32), []
+        scores = self._aligner.state_scores(samples)
+        states = np.full(frames, -1, np.int32)
+        words = []
         for word in self._words(samples):
             within = np.zeros(frames, bool)
             within[word.frames] = True
@@ -75,7 +77,8 @@ class VoskRecogniser:
         """Vosk ends a result at each pause, and the final one holds only what came after the last."""
         decoder = self._vosk.KaldiRecognizer(self._model, self._rate, self._word_list)
         decoder.SetWords(True)
-        resampled, step = soxr.resample(samples, SAMPLE_RATE, self._rate), self._rate // _CHUNKS_PER_SECOND
+        resampled = soxr.resample(samples, SAMPLE_RATE, self._rate)
+        step = self._rate // _CHUNKS_PER_SECOND
         for start in range(0, len(resampled), step):
             if decoder.AcceptWaveform(to_pcm(resampled[start : start + step])):
                 yield json.loads(decoder.Result())

@@ -1,4 +1,4 @@
-"""What a room, a handset and a network do to speech. Used to augment training and to simulate lines."""
+"""What a room, a handset and a network do to speech. It augments enrolments and training, and simulates lines."""
 
 import io
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ _CODECS = {
     "opus": ("OGG", "OPUS"),
 }
 _OPUS_NEAR_10_KBPS = 0.985
+_MARGIN = 5  # frames that are kept on each side of speech
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class LineKind:
 
 @dataclass(frozen=True, eq=False)
 class Line:
+    """One call's channel: its room, noise, handset and network."""
+
     room: NDArray[np.float64]
     noise: Samples | None
     signal_to_noise: Decibels
@@ -84,6 +87,28 @@ class Line:
         if self.codec:
             heard = _transcode(heard, self.codec)
         return _lose_packets(heard, self.packet_loss, rng)
+
+
+_LINE = LineKind((0.1, 0.5), (11, 26), 4, (), (0, 0.03))
+_GSM_LINE = LineKind((0.1, 0.4), (18, 30), 4, ("gsm",), (0, 0.03))  # its codec triples the time
+
+
+def line_copies(takes: Sequence[tuple[Samples, Indices]], lines: int, gsm: int = 0) -> tuple[list[Samples], Indices]:
+    """The takes end to end, as recorded and then down each line, and their states. The lines never change."""
+    samples, states = map(np.concatenate, zip(*(without_pauses(*take) for take in takes), strict=True))
+    rng = np.random.default_rng(0)
+    return [samples, *(line.carry(samples, rng) for line in _lines(lines, gsm))], states
+
+
+def without_pauses(samples: Samples, states: Indices) -> tuple[Samples, Indices]:
+    near_speech = np.convolve(np.append(states >= 0, 0), np.ones(2 * _MARGIN + 1))[_MARGIN:][: len(states)] > 0
+    return samples[: len(states) * FRAMING.hop].reshape(-1, FRAMING.hop)[near_speech].ravel(), states[near_speech]
+
+
+@cache
+def _lines(count: int, gsm: int) -> list[Line]:
+    rng = np.random.default_rng(0)
+    return [kind.draw(rng) for kind in [_LINE] * count + [_GSM_LINE] * gsm]
 
 
 def speech_level(samples: Samples) -> float:
@@ -160,26 +185,3 @@ def _lose_packets(samples: Samples, rate: float, rng: np.random.Generator) -> Sa
     for start in np.flatnonzero(lost[1:]) * _PACKET + _PACKET:
         samples[start : start + _PACKET] = samples[start - _PACKET : start] * fade
     return samples
-
-
-_LINE = LineKind((0.1, 0.5), (11, 26), 4, (), (0, 0.03))
-_GSM_LINE = LineKind((0.1, 0.4), (18, 30), 4, ("gsm",), (0, 0.03))  # its codec triples the time
-_MARGIN = 5  # frames
-
-
-def line_copies(takes: Sequence[tuple[Samples, Indices]], lines: int, gsm: int = 0) -> tuple[list[Samples], Indices]:
-    """The takes end to end, as recorded and then down each line, and their states. The lines never change."""
-    samples, states = map(np.concatenate, zip(*(without_pauses(*take) for take in takes), strict=True))
-    rng = np.random.default_rng(0)
-    return [samples, *(line.carry(samples, rng) for line in _lines(lines, gsm))], states
-
-
-def without_pauses(samples: Samples, states: Indices) -> tuple[Samples, Indices]:
-    near_speech = np.convolve(np.append(states >= 0, 0), np.ones(2 * _MARGIN + 1))[_MARGIN:][: len(states)] > 0
-    return samples[: len(states) * FRAMING.hop].reshape(-1, FRAMING.hop)[near_speech].ravel(), states[near_speech]
-
-
-@cache
-def _lines(count: int, gsm: int) -> list[Line]:
-    rng = np.random.default_rng(0)
-    return [kind.draw(rng) for kind in [_LINE] * count + [_GSM_LINE] * gsm]

@@ -70,7 +70,8 @@ class Recording:
     def read(self, longest: Seconds = LONGEST_RECORDING) -> Samples:
         if not self.path.is_file():
             raise InputError(f"{self.path}: no such file")
-        start, end, status = self.start or 0, self.end or 0, self.path.stat()
+        start, end = self.start or 0, self.end or 0
+        status = self.path.stat()
         if 0 <= start < end <= min(longest, _SHORT_FILE) and status.st_size <= _SHORT_FILE_BYTES:
             whole = _short_file(self.path.absolute(), self.channel, status.st_ctime_ns, status.st_size)
             if len(part := excerpt(whole, start, end)):
@@ -134,7 +135,8 @@ def _open(file: BinaryIO, path: Path, start: Seconds) -> Iterator[tuple[InputCon
     """The container, and how much of the audio before `start` it leaves out."""
     if not (size := file.seek(0, io.SEEK_END)):
         raise InputError("is empty")
-    magic, suffix = _bytes_at(file, 0, 4), path.suffix.lower()
+    magic = _bytes_at(file, 0, 4)
+    suffix = path.suffix.lower()
     demuxer, rate = _HEADERLESS.get(suffix, (None, None))
     options = {"format_whitelist": demuxer} if demuxer else {}
     skipped = 0
@@ -208,7 +210,9 @@ def _part(container: InputContainer, start: Seconds, end: Seconds, longest: Seco
     origin = float((stream.start_time or 0) * (stream.time_base or 0))
     if must_seek := start > _SETTLING:
         _seek(container, origin + min(start - _SETTLING, length, _FURTHEST_START))
-    reached, position, cost = 0.0, None, 0
+    reached = 0.0
+    position = None
+    cost = 0
     try:
         for frame in container.decode(stream):
             rate = frame.sample_rate
@@ -225,7 +229,7 @@ def _part(container: InputContainer, start: Seconds, end: Seconds, longest: Seco
             if cost > longest * _SAMPLES_PER_SECOND_ALLOWED:
                 raise InputError("holds too many samples; save it with fewer channels, or at a lower rate")
             if first < last:
-                yield rate, _floats(frame)[:, first:last]
+                yield rate, _as_samples(frame)[:, first:last]
             if position >= end * rate:
                 return
     except av.FFmpegError:
@@ -257,7 +261,7 @@ def _length(container: InputContainer, stream: av.AudioStream) -> tuple[Seconds,
     return math.inf, False
 
 
-def _floats(frame: av.AudioFrame) -> Samples:
+def _as_samples(frame: av.AudioFrame) -> Samples:
     values = frame.to_ndarray()
     if not frame.format.is_planar:
         values = values.reshape(frame.samples, -1).T

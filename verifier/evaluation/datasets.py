@@ -31,7 +31,8 @@ class _Word:
 
 def write_tables(folder: Path, output: Path) -> dict[str, int]:
     """Returns each table's number of rows. An attempt is six test words of one speaker, joined in `attempts/`."""
-    speakers, sexes = _find_words(folder), _read_sexes(folder)
+    speakers = _find_words(folder)
+    sexes = _read_sexes(folder)
     if output.exists() and any(output.iterdir()):
         raise InputError(f"{output}: is not empty; name a new folder")
     names = {speaker: sexes.get(speaker, "") + speaker for speaker in speakers}
@@ -39,11 +40,13 @@ def write_tables(folder: Path, output: Path) -> dict[str, int]:
     for speaker in speakers:
         peers[sexes.get(speaker, "")].append(names[speaker])
     (output / "attempts").mkdir(parents=True)
-    rng, place = np.random.default_rng(0), output.resolve()
+    rng = np.random.default_rng(0)
+    place = output.resolve()
     words = [[names[s], os.path.relpath(w.path, place), w.digit, w.use] for s, own in speakers.items() for w in own]
     trials = []
     for speaker in progress(speakers, "attempts"):
-        name, others = names[speaker], [each for each in peers[sexes.get(speaker, "")] if each != names[speaker]]
+        name = names[speaker]
+        others = [each for each in peers[sexes.get(speaker, "")] if each != names[speaker]]
         victims = [others[index] for index in rng.permutation(len(others))[:_MOST_VICTIMS]]
         for path, digits in _write_attempts(name, speakers[speaker], output, rng):
             trials += [
@@ -90,8 +93,10 @@ def _read_sexes(folder: Path) -> Mapping[str, str]:
 def _write_attempts(
     name: str, own: Sequence[_Word], output: Path, rng: np.random.Generator
 ) -> Iterator[tuple[str, str]]:
-    unused, length = [own[i] for i in rng.permutation(len(own)) if own[i].use == "test"], OperatingPoint.min_digits
+    unused = [own[i] for i in rng.permutation(len(own)) if own[i].use == "test"]
+    length = OperatingPoint.min_digits
     for number in range(min(_MOST_ATTEMPTS, len(unused) // length)):
-        said, path = unused[number * length : (number + 1) * length], f"attempts/{name}-{number}.flac"
+        said = unused[number * length : (number + 1) * length]
+        path = f"attempts/{name}-{number}.flac"
         write_audio(output / path, np.concatenate([np.pad(read_audio(word.path), _PAUSE) for word in said]))
         yield path, " ".join(word.digit for word in said)

@@ -37,7 +37,8 @@ def score_trials(
     point: OperatingPoint | None = None,
 ) -> list[ScoredTrial]:
     """In the order of the table. Each recording is read and measured once, however many trials use it."""
-    verifier, point = verifier or Verifier.load(), point or OperatingPoint()
+    verifier = verifier or Verifier.load()
+    point = point or OperatingPoint()
     columns = ("account", "path") if verifier.takes_free_speech else ("account", "path", "digits")
     enrolments: dict[str, list[Row]] = defaultdict(list)
     for row in read_table(Path(enrol), columns):

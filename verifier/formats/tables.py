@@ -146,7 +146,8 @@ def read_table(
     body = itertools.islice(io.StringIO(text), header_line, None)
     # Strictly, or a quote that is never closed would swallow every later row.
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, next_line = [], header_line + 1
+    rows = []
+    next_line = header_line + 1
     try:
         for cells in reader:
             line, next_line = next_line, header_line + reader.line_num + 1
@@ -180,7 +181,7 @@ def column_name(heading: str) -> str:
 
 
 def write_table(path: Path, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """All or nothing."""
+    """Writes a CSV file, whole or not at all."""
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         write_rows(file, headings, rows)
 

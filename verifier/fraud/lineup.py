@@ -41,8 +41,9 @@ class StandInLineup:
         self._voiceprints = [verifier.voiceprint_from(each) for each in attempts]
 
     def scores(self, attempt: Evidence) -> NDArray[np.float64]:
-        scores, own = self._verifier.scores, self._verifier.voiceprint_from(attempt)
-        return np.asarray((scores(self._voiceprints, [attempt])[:, 0] + scores([own], self._attempts)[0]) / 2)
+        to_theirs = self._verifier.scores(self._voiceprints, [attempt])[:, 0]
+        to_own = self._verifier.scores([self._verifier.voiceprint_from(attempt)], self._attempts)[0]
+        return np.asarray((to_theirs + to_own) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,8 @@ class DopLineup:
     """Compares the digits that both attempts hold, and through the training voices those that only one does."""
 
     def __init__(self, system: System, weights: Sequence[float], attempts: Sequence[Evidence]) -> None:
-        self._eigenvoices, self._weights = _eigenvoices(system), np.array(weights)
+        self._eigenvoices = _eigenvoices(system)
+        self._weights = np.array(weights)
         voices = list(map(self._listed, attempts))
         self._cohort = Cohort(np.array([each.offsets for each in voices]))
         self._coverages = np.array([each.coverage for each in voices])

@@ -20,7 +20,6 @@ from verifier.audio.features import Frames, Spectra, short_time_spectra
 from verifier.types import Answer
 
 Fingerprints = bytes  # for each word, its digit in ASCII plus its grid's mark, and its signs
-
 _Bits = NDArray[np.uint64]
 
 _WEIGHT_BITS = 3

@@ -25,7 +25,7 @@ NO_EVIDENCE = -3.0  # a mean log likelihood ratio that is sure to fail, for an a
 
 
 class System(Hashable, Protocol):
-    """Its observations, voiceprints and statistics are named arrays, so that they can be pickled and stored."""
+    """A way to score voices. Its observations, voiceprints and statistics are named arrays, which can be stored."""
 
     arrays: Arrays  # everything that training learnt
 

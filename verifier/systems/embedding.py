@@ -20,7 +20,8 @@ Vector = NDArray[np.float32]
 Embed = Callable[[Samples], Vector]
 
 WORDS_PER_BLOCK = 6
-_WIDEBAND_RATE, _BANDS = 16_000, 80
+_WIDEBAND_RATE = 16_000
+_BANDS = 80
 _LEVEL, _HISS = 1500.0, 1.0  # in steps of 16-bit audio. The hiss keeps the empty bands above 4 kHz steady.
 _SHORTEST = SAMPLE_RATE // 4
 _ADAPTED_SHARE, _MOST_ADAPTED = 0.1, 0.5
@@ -119,9 +120,11 @@ def unit(vector: Vector) -> Vector:
 
 def _blocks(observations: Sequence[Arrays]) -> Iterator[Samples]:
     """Such networks need a few seconds, so words after the last full block wait for the next."""
-    first, words = 0, 0
+    first = 0
+    words = 0
     for last, observation in enumerate(observations, 1):
         words += int(observation["words"])
         if words >= WORDS_PER_BLOCK or (first, last) == (0, len(observations)):
             yield np.concatenate([each["speech"] for each in observations[first:last]])
-            first, words = last, 0
+            first = last
+            words = 0

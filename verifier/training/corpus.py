@@ -29,6 +29,8 @@ _WORDS_EACH, _FURTHER_WORDS, _MOST_SPEAKERS = 60, 30, 100  # of the papers' syst
 
 @dataclass(frozen=True, eq=False)
 class Utterance:
+    """A training recording, with its words by their numbers in the vocabulary, and their alignment."""
+
     speaker: str
     samples: Samples = field(repr=False)
     words: tuple[int, ...]
@@ -158,14 +160,16 @@ def background_speech(
     utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int, lines: int
 ) -> dict[str, list[Utterance]]:
     """What the papers' systems learn other voices from: each caller's words, as recorded and down `lines` lines."""
-    rng, speech = np.random.default_rng(seed), callers(utterances)
+    rng = np.random.default_rng(seed)
+    speech = callers(utterances)
     names = sorted(map(str, rng.permutation(sorted(speech))[:_MOST_SPEAKERS]))
     return _with_copies([join(single_words(speech[name])[:_WORDS_EACH]) for name in names], lines, noises, rng)
 
 
 def further_speech(utterances: Sequence[Utterance], noises: Sequence[Samples], seed: int) -> dict[str, list[Utterance]]:
     """Any words, from those of the other speakers who say most: as recorded, and down one line."""
-    speech, known = defaultdict(list), callers(utterances)
+    speech = defaultdict(list)
+    known = callers(utterances)
     for utterance in utterances:
         if utterance.speaker not in known:
             speech[utterance.speaker].append(utterance)

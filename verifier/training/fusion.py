@@ -30,10 +30,9 @@ class FusionTrainer:
         for name in progress(callers, "embeddings"):
             for speech in (call.speech for call in callers[name].calls):
                 for first in range(0, len(speech.words), WORDS_PER_BLOCK):
-                    words = [speech.word_take(index) for index in range(len(speech.words))[first:][:WORDS_PER_BLOCK]]
-                    self._vectors[name].append(
-                        self._embed(np.concatenate([without_pauses(*word)[0] for word in words]))
-                    )
+                    block = range(len(speech.words))[first:][:WORDS_PER_BLOCK]
+                    words = [without_pauses(*speech.word_take(index))[0] for index in block]
+                    self._vectors[name].append(self._embed(np.concatenate(words)))
         self._weight = self._fit_weight(callers, split_speakers(list(callers), _FOLDS, np.random.default_rng(seed)))
 
     def fit(self, without: frozenset[str]) -> System:
@@ -59,11 +58,11 @@ class FusionTrainer:
     def _fit_weight(self, callers: Mapping[str, RehearsedCaller], groups: Sequence[frozenset[str]]) -> float:
         trials = []
         for group in groups:
-            system, unheard = self._trainer.fit(group), {name: callers[name] for name in sorted(group)}
+            system = self._trainer.fit(group)
+            unheard = {name: callers[name] for name in sorted(group)}
             fused = WithEmbedding(system, self._arrays(group, 1), self._embed)
-            for alone, both in zip(
-                *(score_callers(s, unheard, [WORDS_PER_BLOCK]) for s in (system, fused)), strict=True
-            ):
+            scored = (score_callers(each, unheard, [WORDS_PER_BLOCK]) for each in (system, fused))
+            for alone, both in zip(*scored, strict=True):
                 terms = np.hstack([alone.scores, both.scores - alone.scores, np.ones_like(alone.scores)])
                 trials.append(replace(alone, scores=terms))
         sides = ([each for each in trials if each.account == each.speaker], closer_impostors(trials))

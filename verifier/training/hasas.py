@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 from scipy.cluster import vq
@@ -23,7 +24,8 @@ _PRIOR_FRAMES, _PRIOR_TAKES = 1.0, 1e-12
 _MOST_IMPOSTORS, _MOST_REFERENCES, _IMPOSTORS_EACH = 12, 50, 4
 _SPEEDS = (0.93, 1.07)  # at which a speaker stands for a further voice
 _REFERENCE_STEP = 8  # their weights are rounded this much more, to keep the file small
-_LINES, _MEAN_REMOVED = 1, 0.5
+_LINES = 1
+_MEAN_REMOVED = 0.5
 _ALL_STREAMS = list(range(len(STREAMS)))
 
 
@@ -38,7 +40,8 @@ class HasasTrainer:
             name: [word_features(*copies[0].at_speed(speed).take) for speed in _SPEEDS]
             for name, copies in background.items()
         }
-        self._seed, self._compensated = seed, compensated
+        self._seed = seed
+        self._compensated = compensated
 
     def fit(self, without: frozenset[str]) -> Hasas:
         rng = np.random.default_rng(self._seed)
@@ -48,21 +51,17 @@ class HasasTrainer:
         codebooks = _fit_codebooks(calls, _MEAN_REMOVED if self._compensated else 0, rng)
         heard = [[codebooks.hear([call], _ALL_STREAMS) for call in own] for own in voices]
         speakers = [Speech.join(own) for own in heard]
-        everyone, is_margin = Speech.join(speakers), np.concatenate([call["said"] < 0 for call in calls])
+        everyone = Speech.join(speakers)
+        is_margin = np.concatenate([call["said"] < 0 for call in calls])
 
         flat = WordModels.flat(_fit_silence(everyone.likelihoods[is_margin]))
         first = flat.trained(Speech.join(speakers[::_SEEDING_EVERY]), _SEEDING_ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
         pooled = first.trained(everyone, _POOLED_ROUNDS, _PRIOR_FRAMES, _PRIOR_TAKES)
         scorer = Scorer(HasasSettings(dict.fromkeys(STREAMS, 0) | dict(HasasSettings().streams)), pooled, first)
         altered = [codebooks.hear([call], _ALL_STREAMS) for n in names[:_MOST_REFERENCES] for call in self._altered[n]]
-        return Hasas(
-            {
-                **vars(codebooks),
-                **{"impostor_weights": pooled.weights, "impostor_moments": pooled.moments},
-                **{"independent_weights": first.weights, "independent_moments": first.moments},
-                **_other_speakers(heard[:_MOST_REFERENCES], altered, scorer),
-            }
-        )
+        models = {"impostor": pooled, "independent": first}
+        arrays = {f"{name}_{part}": array for name, each in models.items() for part, array in asdict(each).items()}
+        return Hasas({**vars(codebooks), **arrays, **_other_speakers(heard[:_MOST_REFERENCES], altered, scorer)})
 
 
 def _fit_codebooks(calls: Sequence[Arrays], mean_removed: float, rng: np.random.Generator) -> Codebooks:
@@ -109,10 +108,9 @@ def _other_speakers(heard: Sequence[Sequence[Speech]], altered: Sequence[Speech]
     impostors = [copies[index % len(copies)] for index, copies in enumerate(tests[:_MOST_IMPOSTORS])]
     models += [train_client(scorer.impostor, speech) for speech in altered]
     weights, moments = zip(*(model.packed() for model in models), strict=True)
+    rounded = np.rint(np.divide(weights, _REFERENCE_STEP)) * _REFERENCE_STEP
     return {
-        "speaker_weights": (np.rint(np.divide(weights, _REFERENCE_STEP)) * _REFERENCE_STEP)
-        .clip(1, 255)
-        .astype(np.uint8),
+        "speaker_weights": rounded.clip(1, 255).astype(np.uint8),
         "speaker_moments": np.array(moments),
         "digit_errors": digit_error_rates(genuine, others),
         "impostor_numbers": np.repeat(np.arange(len(impostors)), [len(each.digits) for each in impostors]),

@@ -16,6 +16,7 @@ from verifier.local_cohort import FEWEST_VOICES, LocalCohort, WithLocalCohort, u
 from verifier.progress import progress
 from verifier.training.calibrate import closer_impostors
 from verifier.training.corpus import Utterance
+from verifier.training.recogniser import realign
 from verifier.training.rehearsal import Trials, look_at, rehearse
 from verifier.types import Take
 
@@ -55,10 +56,11 @@ class Assessment:
 
 def assess(current: Verifier, cohort: LocalCohort, enrolments: Sequence[Sequence[Take]], rate: float) -> Assessment:
     """At the false-accept rate `rate`. No call meets a cohort or a calibration that holds either of its two voices."""
-    base, system = unlocalised(current), current.model.system
+    base = unlocalised(current)
     speech = {str(number): list(_aligned(base, str(number), takes)) for number, takes in enumerate(enrolments)}
     speech = {name: own for name, own in speech.items() if sum(len(each.words) for each in own) >= FEWEST_WORDS}
     _require_enough(len(speech))
+    system = current.model.system
     former, former_shift = (system.cohort, system.shift) if isinstance(system, WithLocalCohort) else (None, 0.0)
     before, after = zip(*_trials(base, speech, former, cohort), strict=True)
     _require_enough(len({each.speaker for each in after if each.account != each.speaker}))
@@ -83,11 +85,11 @@ def _require_enough(count: int) -> None:
 
 
 def _aligned(base: Verifier, name: str, takes: Sequence[Take]) -> Iterator[Utterance]:
-    recogniser, unknown = base.model.recogniser, np.zeros(0, np.int32)
+    unknown = np.zeros(0, np.int32)
     for take in takes:
         if base.hear(take.samples, take.digits).heard == take.digits:
             said = Utterance(name, take.samples, tuple(map(int, take.digits)), unknown, unknown)
-            yield said.aligned(recogniser.state_scores(take.samples), recogniser.vocabulary)
+            yield from realign([said], base.model.recogniser)
 
 
 def _trials(

@@ -1,6 +1,7 @@
 """Grows world models by splitting components, with expectation-maximisation after each split."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
@@ -35,11 +36,7 @@ class GaussianTrainer:
         arrays = {"usual": usual, "sizes": np.array(sorted(sizes))}
         for world in grow(segments, max(sizes), rng):
             if (size := len(world.weights)) in sizes:
-                stored = {
-                    "weights": world.weights,
-                    "means": world.means.astype(np.float16),
-                    "variances": world.variances,
-                }
+                stored = asdict(world) | {"means": world.means.astype(np.float16)}
                 arrays |= {f"{name}_{size}": array for name, array in stored.items()}
         return MixtureSystem(arrays)
 

@@ -82,7 +82,9 @@ class AcousticTrainer:
         rng = self._rng
         pool = [next(examples) for _ in range(_POOL // 8)]
         while True:
-            mels, states, frames = [], [], 0
+            mels = []
+            states = []
+            frames = 0
             while frames < _BATCH * _CHUNK:
                 if rng.random() < 1 / _REUSE:
                     pool.append(next(examples))

@@ -21,7 +21,7 @@ _SAME_LINE_EVERY = 4
 
 
 class Trainer(Protocol):
-    """Made from (utterances, noises, seed), when it does the work that all fits share."""
+    """Fits one kind of system. The work that all its fits share is done when it is made."""
 
     def fit(self, without: frozenset[str]) -> System:
         """A system that has not heard the speakers in `without`."""
@@ -39,6 +39,8 @@ class RehearsedCall:
 
 @dataclass(frozen=True, eq=False)
 class RehearsedCaller:
+    """A training speaker's enrolment, and calls made of their other words."""
+
     enrolment: Utterance
     calls: list[RehearsedCall]
 

@@ -221,7 +221,8 @@ class Dop:
         """
         answers = list(map(Observation.read, observations))
         frames, states = _joined(answers)
-        ubm, offsets = self._ubm, SpeakerModel.read(voiceprint).whole.offsets()
+        ubm = self._ubm
+        offsets = SpeakerModel.read(voiceprint).whole.offsets()
         shift = self._eigenchannels.shift(ubm.statistics(frames, states))
         # The bracket is m · z − |m|² / 2, which is linear in the frame, so no frame need be whitened.
         slopes = (offsets[:, None] @ ubm.whitening).reshape(ubm.means.shape)
@@ -291,6 +292,7 @@ def _distance_cost(ratio: float) -> float:
 
 def _cast(sums: NDArray[Any], counts: Array32, dtype: DTypeLike) -> NDArray[Any]:
     """NumPy is slow with float16, so this skips the digits that were not said."""
-    cast, said = np.zeros(sums.shape, dtype), counts.nonzero()[0]
+    cast = np.zeros(sums.shape, dtype)
+    said = counts.nonzero()[0]
     cast[said] = sums.take(said, axis=0)
     return cast

@@ -25,7 +25,7 @@ class _Term:
 
     sign: float
     values: Frames  # (frames, streams)
-    weights: Frames  # the same shape
+    weights: Frames  # the same, or (frames, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,8 @@ class Comparison:
 
     def scores(self, word_weights: Floats) -> Floats:
         """One score for each row of (rows, words) weights, as in equation 4.5."""
-        starts, streams = np.cumsum([0, *self.lengths[:-1]]), np.zeros((len(word_weights), len(self.fusion)))
+        starts = np.cumsum([0, *self.lengths[:-1]])
+        streams = np.zeros((len(word_weights), len(self.fusion)))
         for term in self.terms:
             sums, sizes = (np.add.reduceat(each, starts) for each in (term.values * term.weights, term.weights))
             streams += term.sign * (word_weights @ sums) / (word_weights @ sizes + _TINY)
@@ -53,8 +54,13 @@ class Comparison:
         return np.asarray(sum((term.sign * term.values * term.weights) @ self.fusion for term in self.terms))
 
 
+ScoredWords = tuple[Comparison, Indices]  # with each word's digit
+
+
 @dataclass(frozen=True, eq=False)
 class Scorer:
+    """The settings, and the two speaker-independent models that they may call for."""
+
     settings: HasasSettings
     impostor: WordModels
     independent: WordModels
@@ -74,7 +80,8 @@ class Scorer:
 
     def nearest(self, speech: Speech, voices: Frames) -> float:
         """The mean DOP score of the best of `voices`, (states, streams, codewords, voices), along one path."""
-        path, sums = self.impostor.segment(speech), np.zeros(voices.shape[1::2])
+        path = self.impostor.segment(speech)
+        sums = np.zeros(voices.shape[1::2])
         in_word = path.rows != SILENCE
         if not in_word.any():
             return 0
@@ -89,7 +96,7 @@ class Scorer:
     ) -> _Term:
         own = client.along(speech, path)
         other = np.asarray(sum(each.along(speech, path) for each in references)) / len(references)
-        weights = _in_words(path, own)
+        weights = _in_words(path)
         if self.settings.frames != "equal":
             margin = np.maximum(own, other) - _POOR
             weights = weights * (margin >= 0 if self.settings.frames == "robust" else special.expit(margin))
@@ -98,21 +105,17 @@ class Scorer:
         return _Term(1, own - other, weights)
 
 
+def _alone(sign: float, speech: Speech, path: Segmentation, models: WordModels) -> _Term:
+    return _Term(sign, models.along(speech, path), _in_words(path))
+
+
+def _in_words(path: Segmentation) -> Frames:
+    return np.asarray(path.rows != SILENCE, np.float32)[:, None]
+
+
 def digit_weights(error_rates: Floats, strength: float) -> Floats:
     """Equation 4.4: 1 for the digit with the fewest errors, down to 1 − `strength` for the one with the most."""
     return np.asarray(1 - strength * (error_rates - error_rates.min()) / (np.ptp(error_rates) + _TINY))
-
-
-def _alone(sign: float, speech: Speech, path: Segmentation, models: WordModels) -> _Term:
-    values = models.along(speech, path)
-    return _Term(sign, values, _in_words(path, values))
-
-
-def _in_words(path: Segmentation, like: Frames) -> Frames:
-    return np.asarray((path.rows != SILENCE)[:, None] * np.ones_like(like))
-
-
-ScoredWords = tuple[Comparison, Indices]  # with each word's digit
 
 
 def jackknife(
@@ -125,7 +128,8 @@ def jackknife(
     folds = speech.takes % _MOST_FOLDS
     genuine, others = [], []
     for fold in np.unique(folds):
-        models, left_out = train(speech.words(folds != fold)), speech.words(folds == fold)
+        models = train(speech.words(folds != fold))
+        left_out = speech.words(folds == fold)
         genuine.append((compare(left_out, models), left_out.digits))
         others.append((compare(impostors, models), impostors.digits))
     return genuine, others

@@ -26,7 +26,7 @@ def gaussian_durations(moments: NDArray[np.floating], longest: int) -> Floats:
 
 
 @numba.njit(cache=True, nogil=True)
-def viterbi(scores: Floats, durations: Floats) -> tuple[float, Indices]:
+def viterbi(scores: NDArray[np.floating], durations: Floats) -> tuple[float, Indices]:
     """The best path's log likelihood (minus infinity if there is none), and the frames that it spends in each state."""
     states, frames = scores.shape
     totals = _running_totals(scores)
@@ -41,7 +41,8 @@ def viterbi(scores: Floats, durations: Floats) -> tuple[float, Indices]:
                 if entering[end - stay] + durations[state, stay] > top:
                     top, chosen = entering[end - stay] + durations[state, stay], stay
             best[end], stayed[state, end] = top + totals[state, end], chosen
-    stays, end = np.zeros(states, np.int32), frames
+    stays = np.zeros(states, np.int32)
+    end = frames
     for state in range(states - 1, -1, -1):
         stays[state] = stayed[state, end]
         end -= stays[state]
@@ -49,7 +50,7 @@ def viterbi(scores: Floats, durations: Floats) -> tuple[float, Indices]:
 
 
 @numba.njit(cache=True, nogil=True)
-def forward_backward(scores: Floats, durations: Floats) -> tuple[float, Floats, Floats]:
+def forward_backward(scores: NDArray[np.floating], durations: Floats) -> tuple[float, Floats, Floats]:
     """The log likelihood over all paths, and posteriors of the same shapes as `scores` and `durations`."""
     states, frames = scores.shape
     totals = _running_totals(scores)
@@ -74,7 +75,8 @@ def forward_backward(scores: Floats, durations: Floats) -> tuple[float, Floats, 
 def _forward(totals: Floats, durations: Floats) -> Floats:
     """At [i, t], the log likelihood that the first i states account for just the first t frames."""
     states, ends = totals.shape
-    forward, terms = np.full((states + 1, ends), -np.inf), np.empty(durations.shape[1])
+    forward = np.full((states + 1, ends), -np.inf)
+    terms = np.empty(durations.shape[1])
     forward[0, 0] = 0
     for state in range(states):
         for end in range(ends):
@@ -86,7 +88,7 @@ def _forward(totals: Floats, durations: Floats) -> Floats:
 
 
 @numba.njit(cache=True, nogil=True)
-def _running_totals(values: Floats) -> Floats:
+def _running_totals(values: NDArray[np.floating]) -> Floats:
     totals = np.zeros((len(values), values.shape[1] + 1))
     for row in range(len(values)):
         for t in range(values.shape[1]):

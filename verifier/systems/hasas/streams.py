@@ -14,7 +14,9 @@ from verifier.audio.features import FRAMING, Frames, Framing, Indices, deltas, l
 from verifier.types import DIGITS, Arrays
 
 HASAS_FRAMING = Framing(window=160, hop=120, pre_emphasis=0.97)
-CODEWORDS, STATES, LONGEST_STAY = 32, 6, 150
+CODEWORDS = 32
+STATES = 6
+LONGEST_STAY = 150
 _ORDER, _CEPSTRA, _LIFTER, _MEL_BANDS = 15, 12, 15, 24
 _LIFT = (1 + _LIFTER / 2 * np.sin(np.pi * np.arange(1, _CEPSTRA + 1) / _LIFTER)).astype(np.float32)
 _MARGIN = 4  # frames on each side of a word, for the silence model

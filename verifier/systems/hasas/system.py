@@ -57,7 +57,8 @@ class Hasas:
 
     def adapt(self, voiceprint: Arrays, statistics: Arrays) -> Arrays:
         """Each digit has a second set of weights, a running mean over later takes, which gets under a third."""
-        speech, takes = Speech.read(statistics, "word_"), voiceprint.get("adapted_takes", np.zeros(len(DIGITS)))
+        speech = Speech.read(statistics, "word_")
+        takes = voiceprint.get("adapted_takes", np.zeros(len(DIGITS)))
         earlier = self._impostor.unpack(voiceprint.get("adapted", voiceprint["weights"]), voiceprint["moments"])
         heard = train_client(self._client(voiceprint), speech)
         said = np.bincount(speech.digits, minlength=len(DIGITS))
@@ -113,10 +114,8 @@ class Hasas:
             order = np.random.default_rng(len(speech.levels)).permutation(len(self._speakers))
         else:
             everything = np.ones((1, len(speech.digits)))
-            fits = [
-                self._scorer.compare(speech, each, [self._impostor]).scores(everything)[0] for each in self._speakers
-            ]
-            order = np.argsort(fits)[::-1]
+            fits = (self._scorer.compare(speech, each, [self._impostor]) for each in self._speakers)
+            order = np.argsort([each.scores(everything)[0] for each in fits])[::-1]
         return order[:REFERENCES].astype(np.int32)
 
     def _references(self, voiceprint: Arrays) -> list[WordModels]:
@@ -134,10 +133,8 @@ class Hasas:
         enrolled = self._impostor.unpack(voiceprint["weights"], voiceprint["moments"])
         if "adapted" not in voiceprint:
             return enrolled
-        adapted, takes = (
-            self._impostor.unpack(voiceprint["adapted"], voiceprint["moments"]),
-            voiceprint["adapted_takes"],
-        )
+        adapted = self._impostor.unpack(voiceprint["adapted"], voiceprint["moments"])
+        takes = voiceprint["adapted_takes"]
         return _mixed(enrolled, adapted, takes / (takes + _TAKES_IN_ENROLMENT))
 
     @cached_property

@@ -28,7 +28,7 @@ class Segmentation:
 @dataclass(frozen=True, eq=False)
 class Counts:
     likelihood: float  # of the cepstra and the durations
-    codewords: Floats  # (states, streams, codewords)
+    codewords: Frames  # (states, streams, codewords)
     stays: Floats  # (states, LONGEST_STAY + 1)
 
 
@@ -59,7 +59,8 @@ class WordModels:
 
     def segment(self, speech: Speech) -> Segmentation:
         """Silence, digit, silence for each word, by the cepstra alone."""
-        return Segmentation(*_segment(speech.likelihoods, speech.digits, speech.lengths, self.weights, self.durations))
+        scores = np.log(self.weights[:, 0] @ speech.likelihoods[:, 0].T)
+        return Segmentation(*_segment(scores, speech.digits, speech.lengths, self.durations))
 
     def along(self, speech: Speech, path: Segmentation) -> Frames:
         """The log observation probabilities: (frames, streams)."""
@@ -71,7 +72,10 @@ class WordModels:
 
     def counts(self, speech: Speech) -> Counts:
         """The cepstra's state posteriors share out the frames of every stream."""
-        return Counts(*_count(speech.likelihoods, speech.digits, speech.lengths, self.weights, self.durations))
+        likelihoods = speech.likelihoods.swapaxes(0, 1)  # (streams, frames, codewords)
+        probabilities = self.weights.swapaxes(0, 1) @ likelihoods.mT  # (streams, states, frames)
+        total, occupancy, stays = _posteriors(np.log(probabilities[0]), speech.digits, speech.lengths, self.durations)
+        return Counts(total, self.weights * (occupancy / probabilities @ likelihoods).swapaxes(0, 1), stays)
 
     def reestimated(self, counts: Counts, seed: "WordModels", prior_frames: float, prior_takes: float) -> "WordModels":
         """Equations 3.11 and 3.12, with `seed` counted as so much further speech.
@@ -85,7 +89,8 @@ class WordModels:
         is_worse = (codewords * np.log(weights / self.weights[:SILENCE])).sum(axis=2, keepdims=True) <= 0
         weights = np.where(is_worse, self.weights[:SILENCE], weights)
 
-        frames, (mean, deviation) = np.arange(1, LONGEST_STAY + 1), seed.moments.T
+        frames = np.arange(1, LONGEST_STAY + 1)
+        mean, deviation = seed.moments.T
         takes = stays.sum(axis=1) + prior_takes
         first = (stays @ frames + prior_takes * mean) / takes
         second = (stays @ frames**2 + prior_takes * (mean**2 + deviation**2)) / takes
@@ -109,48 +114,28 @@ def _chain(digit: int) -> Indices:
     return chain
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _probabilities(likelihoods: Frames, weights: Frames, chain: Indices, stream: int) -> Frames:
-    probabilities = np.empty((len(chain), len(likelihoods)), np.float32)
-    for state, row in enumerate(chain):
-        for t in range(len(likelihoods)):
-            total = np.float32(0)
-            for codeword in range(CODEWORDS):
-                total += weights[row, stream, codeword] * likelihoods[t, stream, codeword]
-            probabilities[state, t] = total
-    return probabilities
-
-
 @numba.njit(cache=True, nogil=True)
-def _segment(
-    likelihoods: Frames, digits: Indices, lengths: Indices, weights: Frames, durations: Floats
-) -> tuple[Indices, Indices]:
-    rows, stays, start = np.empty(len(likelihoods), np.int32), np.empty((len(digits), STATES), np.int32), 0
-    for word, length in enumerate(lengths):
+def _segment(scores: Frames, digits: Indices, lengths: Indices, durations: Floats) -> tuple[Indices, Indices]:
+    """`scores` is (states, frames), for all the words end to end."""
+    rows = np.empty(scores.shape[1], np.int32)
+    stays = np.empty((len(digits), STATES), np.int32)
+    for word, end in enumerate(np.cumsum(lengths)):
         chain = _chain(digits[word])
-        scores = np.log(_probabilities(likelihoods[start : start + length], weights, chain, 0))
-        _, spent = viterbi(scores, durations[chain])
-        rows[start : start + length], stays[word] = np.repeat(chain, spent), spent[1:-1]
-        start += length
+        _, spent = viterbi(scores[chain, end - lengths[word] : end], durations[chain])
+        rows[end - lengths[word] : end] = np.repeat(chain, spent)
+        stays[word] = spent[1:-1]
     return rows, stays
 
 
 @numba.njit(cache=True, nogil=True)
-def _count(
-    likelihoods: Frames, digits: Indices, lengths: Indices, weights: Frames, durations: Floats
-) -> tuple[float, Floats, Floats]:
-    total, codewords, stays, start = 0.0, np.zeros(weights.shape), np.zeros(durations.shape), 0
-    for word, length in enumerate(lengths):
-        chain, own = _chain(digits[word]), likelihoods[start : start + length]
-        likelihood, occupancy, spent = forward_backward(
-            np.log(_probabilities(own, weights, chain, 0)), durations[chain]
-        )
-        total, start = total + likelihood, start + length
+def _posteriors(scores: Frames, digits: Indices, lengths: Indices, durations: Floats) -> tuple[float, Frames, Floats]:
+    """The log likelihood, and posteriors of the same shapes as `scores` and `durations`, which are 0 for silence."""
+    total = 0.0
+    occupancy, stays = np.zeros_like(scores), np.zeros_like(durations)
+    for word, end in enumerate(np.cumsum(lengths)):
+        chain = _chain(digits[word])
+        likelihood, occupied, spent = forward_backward(scores[chain, end - lengths[word] : end], durations[chain])
+        total += likelihood
+        occupancy[chain[1] : chain[-2] + 1, end - lengths[word] : end] = occupied[1:-1]
         stays[chain[1] : chain[-2] + 1] += spent[1:-1]
-        for stream in range(weights.shape[1]):
-            shares = occupancy / _probabilities(own, weights, chain, stream)
-            for state in range(1, STATES + 1):
-                for t in range(length):
-                    for codeword in range(CODEWORDS):
-                        codewords[chain[state], stream, codeword] += shares[state, t] * own[t, stream, codeword]
-    return total, codewords * weights, stays
+    return total, occupancy, stays

@@ -7,9 +7,9 @@ Segments are (segments, S, features). With S = 1 this is a Gaussian mixture mode
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
-from typing import Self
+from dataclasses import dataclass
+from functools import cache, cached_property, partial, reduce
+from itertools import pairwise, product
 
 import numba
 import numpy as np
@@ -18,58 +18,33 @@ from numpy.typing import NDArray
 from verifier.audio.features import Frames, Indices
 
 Gain = Callable[[int, int], Frames]  # how well input frame s suits mean j, for every pair
-_Cell = tuple[int, bool]  # a mean, and whether the path has just repeated it
 
 SHORTLIST = 5  # the world's best components for a segment; the rest add almost nothing to any speaker's density
 _BATCH = 512
 _LEAST_COUNT = 1e-3
 
 
-def warp(gain: Gain, length: int) -> Frames:
-    """The greatest total gain along any path."""
-    return reduce(np.maximum, _totals(gain, length)[-1].values())
-
-
-def warp_path(gain: Gain, length: int) -> NDArray[np.intp]:
-    """The mean that each frame meets on the best path: (length, ...)."""
-    path: list[NDArray[np.intp]] = []
-    allowed: dict[_Cell, NDArray[np.bool_]] = {}
-    for totals, origins in zip(_totals(gain, length)[::-1], _lattice(length)[::-1], strict=True):
-        choice = np.argmax([np.where(allowed.get(cell, not path), totals[cell], -np.inf) for cell in origins], axis=0)
-        path.append(np.array([mean for mean, _ in origins])[choice])
-        earlier = {origin for own in origins.values() for origin in own}
-        allowed = {origin: np.array([origin in own for own in origins.values()])[choice] for origin in earlier}
-    return np.array(path[::-1])
-
-
-def _totals(gain: Gain, length: int) -> list[dict[_Cell, Frames]]:
-    totals = [{(0, False): gain(0, 0)}]
-    for frame, cells in enumerate(_lattice(length)[1:], 1):
-        gains = {mean: gain(frame, mean) for mean in {mean for mean, _ in cells}}
-        best = {cell: reduce(np.maximum, [totals[-1][origin] for origin in own]) for cell, own in cells.items()}
-        totals.append({cell: best[cell] + gains[cell[0]] for cell in cells})
-    return totals
-
-
 @cache
-def _lattice(length: int) -> list[dict[_Cell, list[_Cell]]]:
-    """For each frame, the cells that some whole path passes through, and the cells that lead to each."""
-    lattice: list[dict[_Cell, list[_Cell]]] = [{(0, False): []}]
-    for _ in range(1, length):
-        cells: dict[_Cell, list[_Cell]] = {}
-        for mean, repeated in lattice[-1]:
-            for step in range(repeated, 3):
-                cells.setdefault((mean + step, step == 0), []).append((mean, repeated))
-        lattice.append(cells)
-    useful = {(length - 1, False), (length - 1, True)}
-    for frame in reversed(range(length)):
-        lattice[frame] = {cell: origins for cell, origins in lattice[frame].items() if cell in useful}
-        useful = {origin for origins in lattice[frame].values() for origin in origins}
-    return lattice
+def warps(length: int) -> NDArray[np.intp]:
+    """Every path, as the mean that each frame meets: (paths, S). There are 3 for S = 3, and 16 for S = 5."""
+    ending_right = (steps for steps in product((0, 1, 2), repeat=length - 1) if sum(steps) == length - 1)
+    return np.cumsum([(0, *steps) for steps in ending_right if (0, 0) not in pairwise(steps)], axis=1)
+
+
+def _totals(gain: Gain, length: int) -> list[Frames]:
+    """The gain along each of `warps`."""
+    shared = cache(gain)
+    return [reduce(np.add, map(shared, range(length), path)) for path in warps(length).tolist()]
+
+
+def _best_total(gain: Gain, length: int) -> Frames:
+    return reduce(np.maximum, _totals(gain, length))
 
 
 @dataclass(frozen=True, eq=False)
 class Accumulators:
+    """What one pass over the segments gathers for re-estimation, or for adaptation."""
+
     likelihood: float
     counts: Frames  # (components, S): the frames that met each mean
     sums: Frames  # (components, S, features), of their distances from it
@@ -94,44 +69,37 @@ class Mixture:
 
     def log_densities(self, segments: Frames, shortlist: Indices, means: Frames | None = None) -> Frames:
         """Of each segment, from its shortlisted components. `means` are a speaker's, in place of the world's."""
-        densities = warp(self._gain(segments, shortlist, means), self.length) + self._levels[shortlist.T]
-        return _log_sum(densities)
+        gain = partial(_closeness, segments, shortlist, self.means if means is None else means, self._precisions)
+        return _log_sum(_best_total(gain, self.length) + self._levels[shortlist.T])
 
-    def statistics(self, segments: Frames, count: int = SHORTLIST) -> Accumulators:
-        shortlist = self.shortlist(segments, count)
-        gain = self._gain(segments, shortlist)
-        densities = warp(gain, self.length) + self._levels[shortlist.T]
+    def statistics(self, segments: Frames) -> Accumulators:
+        shortlist = self.shortlist(segments)
+        along = np.array(_totals(partial(_closeness, segments, shortlist, self.means, self._precisions), self.length))
+        densities = along.max(axis=0) + self._levels[shortlist.T]
         totals = _log_sum(densities)
-        shares, paths = np.exp(densities - totals), warp_path(gain, self.length)
-        return Accumulators(
-            float(totals.sum(dtype=float)), *_accumulate(segments, shortlist, shares, paths, self.means)
-        )
+        paths = warps(self.length)[along.argmax(axis=0)]
+        sums = _accumulate(segments, shortlist, np.exp(densities - totals), paths, self.means)
+        return Accumulators(float(totals.sum(dtype=float)), *sums)
 
-    def reestimated(self, heard: Accumulators, floor: Frames) -> Self:
+    def reestimated(self, heard: Accumulators, floor: Frames) -> "Mixture":
         """One step of expectation-maximisation, with variances of at least `floor`."""
         moves = heard.sums / (heard.counts[..., None] + _LEAST_COUNT)
         scatter = heard.squares - (moves * (2 * heard.sums - heard.counts[..., None] * moves)).sum(axis=1)
         counts = heard.counts.sum(axis=1) + _LEAST_COUNT
         variances = np.maximum(scatter / counts[:, None], floor)
-        weights = (counts / counts.sum()).astype(np.float32)
-        return replace(self, weights=weights, means=self.means + moves, variances=variances)
+        return Mixture((counts / counts.sum()).astype(np.float32), self.means + moves, variances)
 
-    def split(self, rng: np.random.Generator) -> Self:
+    def split(self, rng: np.random.Generator) -> "Mixture":
         """Twice the components, each pair a little to either side of its parent."""
         nudge = (0.2 * np.sqrt(self.variances) * rng.choice([-1, 1], self.variances.shape))[:, None]
         means = np.concatenate([self.means + nudge, self.means - nudge], dtype=np.float32)
-        weights, variances = np.tile(self.weights / 2, 2).astype(np.float32), np.tile(self.variances, (2, 1))
-        return replace(self, weights=weights, means=means, variances=variances)
+        return Mixture(np.tile(self.weights / 2, 2).astype(np.float32), means, np.tile(self.variances, (2, 1)))
 
     def _all_densities(self, segments: Frames) -> Frames:
         # Every path uses each input frame once, under one variance, so the squares of the input need no warping.
         slopes, offsets = self._linear_terms
-        densities = warp(lambda frame, mean: segments[:, frame] @ slopes[mean] + offsets[mean], self.length)
+        densities = _best_total(lambda frame, mean: segments[:, frame] @ slopes[mean] + offsets[mean], self.length)
         return np.asarray(densities + self._levels - np.square(segments).sum(axis=1) @ (self._precisions.T / 2))
-
-    def _gain(self, segments: Frames, shortlist: Indices, means: Frames | None = None) -> Gain:
-        own = self.means if means is None else means
-        return lambda frame, mean: _closeness(segments, shortlist, own, self._precisions, frame, mean)
 
     @cached_property
     def _precisions(self) -> Frames:
@@ -154,7 +122,8 @@ def _log_sum(logs: Frames) -> Frames:
 
 @numba.njit(cache=True, nogil=True)
 def _highest(values: Frames, count: int) -> Indices:
-    chosen, kept = np.zeros((len(values), count), np.int32), np.empty(count, np.float32)
+    chosen = np.zeros((len(values), count), np.int32)
+    kept = np.empty(count, np.float32)
     for row in range(len(values)):
         kept[:] = -np.inf
         for column in range(values.shape[1]):
@@ -194,7 +163,7 @@ def _accumulate(
         for rank in range(shortlist.shape[1]):
             component, share = shortlist[n, rank], shares[rank, n]
             for frame in range(length if share > 1e-6 else 0):
-                mean = paths[frame, rank, n]
+                mean = paths[rank, n, frame]
                 counts[component, mean] += share
                 for d in range(width):
                     distance = segments[n, frame, d] - means[component, mean, d]

@@ -20,7 +20,8 @@ _MEAN_REMOVED = 0.5  # the cepstral mean is partly the line's, and partly the vo
 # 256 for 30 s and 512 for 40 s.
 SIZES: dict[int, Seconds] = {64: 0, 128: 6, 256: 12, 512: 35}
 _RELEVANCE = 8  # frames of a speaker's speech that weigh as much as the world's mean
-_LINES, _RECORDED_WEIGHT = 8, 2
+_LINES = 8
+_RECORDED_WEIGHT = 2
 _MOST_ADAPTED = 0.3  # of the enrolment's weight, in each mean
 # Four digits of speech spread over the equal of 13 or more of 64 components.
 _FRAMES_TO_JUDGE, _FEWEST_SOUNDS = 140, 8
@@ -30,7 +31,8 @@ _TINY = 1e-6
 def speech_frames(samples: Samples, states: Indices, power: Frames | None = None) -> Arrays:
     """The `features` of each frame whose state is not -1, and its place in `word_frames`."""
     power = FRAMING.power(samples) if power is None else power
-    cepstra, chosen = mel_cepstra(power, _MEL_BANDS, CEPSTRA), np.flatnonzero(states >= 0)
+    cepstra = mel_cepstra(power, _MEL_BANDS, CEPSTRA)
+    chosen = np.flatnonzero(states >= 0)
     features = np.hstack([cepstra, deltas(cepstra) if len(cepstra) else cepstra])
     return {"features": features[chosen], "word_frames": chosen}
 
@@ -43,7 +45,7 @@ def one_call(observations: Sequence[Arrays], usual: Frames) -> Frames:
 
 
 def cut(frames: Frames, length: int, step: int) -> Frames:
-    """(segments, length, features)"""
+    """Segments of `length` frames, `step` apart: (segments, length, features)."""
     return frames.take(np.arange(0, len(frames) - length + 1, step)[:, None] + np.arange(length), axis=0)
 
 
@@ -52,7 +54,7 @@ def size_for(frames: int) -> int:
 
 
 class MixtureSystem:
-    """There is a world model of each size, since each voiceprint takes the size that suits its enrolment."""
+    """`gmm` or `smm`. It has a world model of each size, and a voiceprint takes the size that suits its enrolment."""
 
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
@@ -115,7 +117,8 @@ class MixtureSystem:
         """Dividing by the voiceprint's distance from the world lets one threshold serve every size and enrolment."""
         if not self._could_be_speech(statistics[f"shortlist_{min(self.worlds)}"][:, 0]):
             return NO_EVIDENCE
-        world, offsets = self._world(voiceprint), _offsets(voiceprint)
+        world = self._world(voiceprint)
+        offsets = _offsets(voiceprint)
         distance = np.sqrt(world.weights @ np.vecdot(np.square(offsets).mean(axis=1), 1 / world.variances))
         return self.ratio(world.means + offsets, statistics) / float(distance + _TINY)
 
@@ -124,14 +127,16 @@ class MixtureSystem:
 
     def ratio(self, means: Frames, statistics: Arrays) -> float:
         """The paper's score: the mean log likelihood ratio of a frame, under a speaker's `means`."""
-        size, segments = len(means), statistics["segments"].astype(np.float32)
+        size = len(means)
+        segments = statistics["segments"].astype(np.float32)
         own = self.worlds[size].log_densities(segments, statistics[f"shortlist_{size}"], means).sum()
         return float(own - statistics[f"world_{size}"][0]) / (len(segments) * self._length)
 
     def frame_scores(self, voiceprint: Arrays, observations: Sequence[Arrays]) -> list[Frames]:
         if not observations:
             return []
-        world, scores = self._world(voiceprint), []
+        world = self._world(voiceprint)
+        scores = []
         ends = np.cumsum([len(each["features"]) for each in observations[:-1]], dtype=int)
         for turn, each in zip(np.split(one_call(observations, self.arrays["usual"]), ends), observations, strict=True):
             segments = cut(turn, self._length, 1)

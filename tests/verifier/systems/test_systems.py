@@ -34,25 +34,26 @@ def test_one_threshold_parts_holders_from_impostors(system, voiceprints, calls):
 
 
 def test_adaptation_helps_but_never_outweighs_the_enrolment(system, voiceprints, calls):
-    before = voiceprints["m10"]
-    assert system.score(system.adapt(before, calls["m10"]), calls["m10"]) > system.score(before, calls["m10"])
+    before = voiceprints["m"]
+    assert system.score(system.adapt(before, calls["m"]), calls["m"]) > system.score(before, calls["m"])
     history = [before]
     for _ in range(40):
-        history.append(system.adapt(history[-1], calls["f00"]))
-    assert system.score(history[-1], calls["f00"]) == pytest.approx(system.score(history[20], calls["f00"]), rel=0.05)
-    assert system.score(history[-1], calls["m10"]) > 0.6 * system.score(before, calls["m10"])
-    assert system.score(history[-1], calls["m10"]) > system.score(history[-1], calls["f02"])
+        history.append(system.adapt(history[-1], calls["f"]))
+    assert system.score(history[-1], calls["f"]) == pytest.approx(system.score(history[20], calls["f"]), rel=0.05)
+    assert system.score(history[-1], calls["m"]) > 0.6 * system.score(before, calls["m"])
+    others = [call for name, call in calls.items() if name not in ("m", "f")]
+    assert all(system.score(history[-1], calls["m"]) > system.score(history[-1], call) for call in others)
 
 
 def test_a_voiceprint_from_one_call_knows_that_voice_again(system, voices, calls):
-    voiceprint = system.voiceprint_from(calls["m11"])
+    voiceprint = system.voiceprint_from(calls["m"])
     scores = {name: system.score(voiceprint, system.measure([system.observe(*own[0])])) for name, own in voices.items()}
-    assert max(scores, key=scores.get) == "m11"
+    assert max(scores, key=scores.get) == "m"
 
 
 def test_frame_scores_cover_the_words_of_each_turn(system, voiceprints, voices):
-    turns = [voices["m10"][1], voices["f00"][1]]
-    own, other = system.frame_scores(voiceprints["m10"], [system.observe(*turn) for turn in turns])
+    turns = [voices["m"][1], voices["f"][1]]
+    own, other = system.frame_scores(voiceprints["m"], [system.observe(*turn) for turn in turns])
     assert [len(own), len(other)] == [(states >= 0).sum() for _, states in turns]
     assert own.mean() > 0 > other.mean()
 
@@ -60,13 +61,13 @@ def test_frame_scores_cover_the_words_of_each_turn(system, voiceprints, voices):
 @pytest.mark.parametrize("frames", [0, 1, 100])
 def test_an_attempt_without_speech_fails(system, voiceprints, frames):
     observation = system.observe(np.zeros(80 * frames, np.float32), np.full(frames, -1, np.int32))
-    assert system.score(voiceprints["m10"], system.measure([observation])) == NO_EVIDENCE
-    assert len(system.frame_scores(voiceprints["m10"], [observation])[0]) == 0
+    assert system.score(voiceprints["m"], system.measure([observation])) == NO_EVIDENCE
+    assert len(system.frame_scores(voiceprints["m"], [observation])[0]) == 0
 
 
 @pytest.mark.parametrize("name", ["gmm", "smm"])
 def test_the_model_grows_with_the_enrolment(name, voices):
-    system, (samples, states) = read_model(SHIPPED_MODEL, name).system, voices["f00"][0]
+    system, (samples, states) = read_model(SHIPPED_MODEL, name).system, voices["f"][0]
     short, long = [(samples[: 80 * 400], states[:400])], [(samples, states)] * 3
     assert [len(system.enrol(takes)["counts"]) for takes in (short, long)] == [64, 512]
     assert [size_for(100 * seconds) for seconds in (3, 10, 30, 40, 600)] == [64, 128, 256, 512, 512]

@@ -29,7 +29,7 @@ def measured(system, take):
 
 
 def test_lpc_agrees_with_a_toeplitz_solver(voices):
-    samples = voices["m10"][1][0]
+    samples = voices["m"][1][0]
     power = HASAS_FRAMING.power(samples)
     frame = power.sum(axis=1).argmax()
     emphasised = np.append(0, samples[1:] - 0.97 * samples[:-1].astype(float))
@@ -51,7 +51,7 @@ def test_words_are_cut_where_the_front_end_says():
 
 @pytest.mark.parametrize(("from_flat", "prior"), [(True, 1e-9), (False, 1e-9), (False, 5)])
 def test_reestimation_never_lowers_the_likelihood(shipped, pooled, voices, from_flat, prior):
-    speech = Speech.read(measured(shipped, voices["f00"][0]), "word_")
+    speech = Speech.read(measured(shipped, voices["f"][0]), "word_")
     seed = models = WordModels.flat(pooled.weights[SILENCE]) if from_flat else pooled
     likelihoods = []
     for _ in range(10):
@@ -66,7 +66,7 @@ def test_reestimation_never_lowers_the_likelihood(shipped, pooled, voices, from_
 
 
 def test_scores_follow_the_thesiss_equations(shipped, pooled, voices):
-    enrolment, call = (Speech.read(measured(shipped, take), "word_") for take in voices["m10"])
+    enrolment, call = (Speech.read(measured(shipped, take), "word_") for take in voices["m"])
     client = pooled.trained(enrolment, 2, 2, 2)
 
     def score(weights=(1,) * 12, **choices):
@@ -99,24 +99,25 @@ def test_digit_weights_give_table_4_2():
     assert digit_weights(np.array([9.9, 11.9, 14.1, 21.6]), 0.5).round(2).tolist() == [1, 0.91, 0.82, 0.5]
 
 
+@pytest.mark.parametrize("voices", ["synthetic"], indirect=True)
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_variant_prefers_the_holder(shipped, voices, name):
     system = Hasas(shipped.arrays, VARIANTS[name].settings)
-    call = measured(system, voices["m10"][1])
-    holder, other = (system.score(system.enrol([voices[who][0]]), call) for who in ("m10", "f00"))
+    call = measured(system, voices["m"][1])
+    holder, other = (system.score(system.enrol([voices[who][0]]), call) for who in ("m", "f"))
     assert holder > other
 
 
 def test_a_jackknifed_threshold_lies_between_the_holder_and_others(shipped, voices):
     system = Hasas(shipped.arrays, HasasSettings(own_threshold=1))
-    voiceprint = system.enrol([voices["f00"][0]])
+    voiceprint = system.enrol([voices["f"][0]])
     assert voiceprint["threshold"] != 0
     accepted = [name for name, (_, call) in voices.items() if system.score(voiceprint, measured(system, call)) > 0]
-    assert accepted == ["f00"]
+    assert accepted == ["f"]
 
 
 def test_a_voiceprint_fits_in_10_kb_even_after_adaptation(shipped, voices):
-    voiceprint = shipped.adapt(shipped.enrol([voices["f00"][0]]), measured(shipped, voices["f00"][1]))
+    voiceprint = shipped.adapt(shipped.enrol([voices["f"][0]]), measured(shipped, voices["f"][1]))
     assert voiceprint["weights"].dtype == np.uint8
     assert len(Voiceprint("hasas-0123456789abcdef", voiceprint).to_bytes()) <= 10_000
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.mixture import GaussianMixture
 
-from verifier.systems.mixtures.model import Mixture, warp, warp_path
+from verifier.systems.mixtures.model import Mixture, warps
 from verifier.systems.mixtures.system import cut
 from verifier.training.mixtures import grow
 
@@ -15,9 +15,11 @@ seeds = st.integers(0, 1 << 30)
 
 
 def every_warp(length):
-    for steps in itertools.product((0, 1, 2), repeat=length - 1):
-        if sum(steps) == length - 1 and (0, 0) not in itertools.pairwise(steps):
-            yield np.cumsum([0, *steps])
+    """By the constraints as the paper words them."""
+    for path in itertools.product(range(length), repeat=length):
+        stays_thrice = any(len(set(path[i : i + 3])) == 1 for i in range(length - 2))
+        if (path[0], path[-1]) == (0, length - 1) and set(np.diff(path)) <= {0, 1, 2} and not stays_thrice:
+            yield list(path)
 
 
 def random_mixture(rng, length, components=4, width=3):
@@ -25,13 +27,10 @@ def random_mixture(rng, length, components=4, width=3):
     return Mixture(*(part.astype(np.float32) for part in (*parts, rng.uniform(0.5, 2, (components, width)))))
 
 
-@given(seeds, st.integers(1, 7))
-def test_warping_finds_the_best_of_all_paths(seed, length):
-    gains = np.random.default_rng(seed).normal(size=(length, length, 6))
-    paths = np.array(list(every_warp(length)))
-    totals = gains[range(length), paths].sum(axis=1)
-    np.testing.assert_allclose(warp(lambda frame, mean: gains[frame, mean], length), totals.max(axis=0))
-    np.testing.assert_array_equal(warp_path(lambda frame, mean: gains[frame, mean], length).T, paths[totals.argmax(0)])
+@pytest.mark.parametrize(("length", "count"), [(1, 1), (2, 1), (3, 3), (4, 7), (5, 16)])
+def test_the_warps_are_those_that_itakuras_constraints_allow(length, count):
+    assert warps(length).tolist() == list(every_warp(length))
+    assert len(warps(length)) == count
 
 
 @given(seeds, st.sampled_from([2, 3, 5]))
