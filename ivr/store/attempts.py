@@ -2,14 +2,15 @@
 
 An attempt counts as a failure from its start, so hanging up or calling in parallel gains nothing. One that is
 withdrawn is taken off the count again, and the next attempt under that name is asked its digits, so that withdrawing
-never brings a new prompt.
+never brings a new prompt. Attempts during a lock are free, so their digits pass only to one another. A name that has no
+voice must not stand out by that, so its failed attempts are kept, to tell when it would be locked.
 """
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, update
 
 from ivr.results import Reason, Result, Standing
 from ivr.settings import CALL_DAYS, DAY
@@ -28,12 +29,23 @@ _CLEARED = {"failures": 0, "locked_at": None, "locked_until": None}
 _OPEN = insert(attempts)
 _THIS = attempts.c.call_id == bindparam("call")
 _CLOSE = delete(attempts).where(_THIS).returning(attempts.c.is_counted)
-_WITHDRAWN = attempts.c.worker.is_(None)
+_KEEP_AS_FAILED = (
+    update(attempts)
+    .where(_THIS, attempts.c.is_counted)
+    .values(worker=None, sealed_digits=b"")
+    .returning(attempts.c.call_id)
+)
+_UNDER_WAY = attempts.c.worker.is_not(None)
+_FAILED = attempts.c.sealed_digits == b""
+_OF_NAME = (attempts.c.name_digest == bindparam("digest")) & (attempts.c.is_counted == bindparam("counted"))
 _OLDEST_WITHDRAWN = (
     select(attempts.c.call_id, attempts.c.sealed_digits)
-    .where(attempts.c.name_digest == bindparam("digest"), _WITHDRAWN)
+    .where(_OF_NAME, ~_UNDER_WAY, ~_FAILED)
     .order_by(attempts.c.begun_at)
     .limit(1)
+)
+_FAILURES = select(func.count().label("failures"), func.max(attempts.c.begun_at).label("last")).where(
+    _OF_NAME, _UNDER_WAY | _FAILED
 )
 _CLOSE_ALL = delete(attempts).where(attempts.c.name_digest == bindparam("digest"))
 
@@ -87,8 +99,8 @@ class Attempts:
     def begin(self, account: str, call_id: str, digits: str = "", worker: str = "") -> tuple[Standing, str]:
         """The account's standing, and the digits to ask for: `digits`, or those of an attempt that was withdrawn.
 
-        Unknown and locked accounts are treated alike, but their attempts are not counted: they cannot succeed, and
-        would let anyone lengthen a lock. `worker` names the process that carries the call, for `recover`.
+        Attempts during a lock are not counted: they cannot succeed, and would let anyone lengthen it. `worker` names
+        the process that carries the call, for `recover`.
         """
         database = self._database
         # Only a power cut could lose this, and an attempt that ends in a fault does not count.
@@ -96,16 +108,19 @@ class Attempts:
             owner, now = database.find(connection, account, lock=True), database.now()
             digest = owner.row["name_digest"] if owner else database.name_digest(connection, account)
             standing = standing_of(owner, now)
-            if owner and standing is Standing.OPEN:
+            is_counted = standing is Standing.OPEN
+            if standing is Standing.NOT_ENROLLED:
+                is_counted = self._would_be_open(connection, digest, now)
+            elif owner and is_counted:
                 run(connection, _UPDATE, of=owner.id, **self._after_failures(owner.row["failures"] + 1, now))
-            if digits and (withdrawn := run(connection, _OLDEST_WITHDRAWN, digest=digest)):
+            if digits and (withdrawn := run(connection, _OLDEST_WITHDRAWN, digest=digest, counted=is_counted)):
                 run(connection, _CLOSE, call=withdrawn[0]["call_id"])
                 digits = database.lookup_key.open(withdrawn[0]["sealed_digits"], "prompt", digest).decode() or digits
             row = {
                 "call_id": call_id,
                 "name_digest": digest,
                 "account_id": owner.id if owner else None,
-                "is_counted": standing is Standing.OPEN,
+                "is_counted": is_counted,
                 "begun_at": now,
                 "worker": worker,
                 "sealed_digits": database.lookup_key.seal(digits.encode(), "prompt", digest),
@@ -119,8 +134,11 @@ class Attempts:
         if end.count is Count.WITHDRAWN:
             self._withdraw(connection, attempts.c.call_id == call_id)
         elif end.count is Count.FAILED:
+            standing = standing_of(owner, now)
+            if standing is Standing.NOT_ENROLLED and run(connection, _KEEP_AS_FAILED, call=call_id):
+                return
             was_counted = any(row["is_counted"] for row in run(connection, _CLOSE, call=call_id))
-            if owner and was_counted and standing_of(owner, now) is Standing.LOCKED:
+            if owner and was_counted and standing is Standing.LOCKED:
                 self._database.audit(connection, "locked", owner.id, call_id, f"{owner.row['failures']} failures")
         elif owner is None or owner.row["enrolment_id"] != end.enrolment_id:
             raise VoiceGone
@@ -146,6 +164,10 @@ class Attempts:
             clear_failures(connection, owner)
             self._database.audit(connection, "unlocked", owner.id)
 
+    def _would_be_open(self, connection: Connection, digest: str, now: float) -> bool:
+        [row] = run(connection, _FAILURES, digest=digest, counted=True)
+        return bool(now >= (self._after_failures(row["failures"], row["last"])["locked_until"] or 0))
+
     def _after_failures(self, failures: int, now: float) -> dict[str, Any]:
         rules = self._database.rules
         if (doublings := failures - rules.max_failures) < 0:
@@ -156,7 +178,7 @@ class Attempts:
     def _withdraw(self, connection: Connection, which: ColumnElement[bool]) -> list[Row[Any]]:
         """Each was let in while its account was open, so the account is open again without it."""
         rows = list(
-            connection.execute(update(attempts).where(which, ~_WITHDRAWN).values(worker=None).returning(attempts))
+            connection.execute(update(attempts).where(which, _UNDER_WAY).values(worker=None).returning(attempts))
         )
         for row in rows:
             if row.is_counted:

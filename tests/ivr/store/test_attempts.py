@@ -1,3 +1,5 @@
+from uuid import uuid4
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -120,3 +122,24 @@ def test_withheld_callers_do_not_slow_one_another(bench, store):
     for caller_id in ("anonymous", "+15550100", "ada@example.org", "2001:db8::1"):
         bench.call(caller_id, None, failed_guesses=21, caller_id=caller_id)
         assert bool(store.guesses.wait(caller_id)) == (caller_id != "anonymous")
+
+
+@pytest.mark.parametrize("account", ["enrolled", "not enrolled", "unknown"])
+def test_digits_that_were_fished_for_during_a_lock_are_not_asked_after_it(bench, store, account):
+    def call(digits, ending):
+        asked = store.attempts.begin(account, call_id := str(uuid4()), digits)[1]
+        end(store, account, call_id, ending)
+        return asked
+
+    bench.enrol("enrolled")
+    store.accounts.create("not enrolled")
+    for _ in range(5):
+        call("1", Count.FAILED)
+    for minutes in (15, 30):
+        assert [call(digits, Count.FAILED) for digits in "234"] == ["2", "3", "4"]
+        call("5", Count.WITHDRAWN)
+        bench.now += 60 * minutes - 1
+        assert call("6", Count.WITHDRAWN) == "5"
+        bench.now += 2
+        assert [call("7", Count.WITHDRAWN), call("8", Count.FAILED)] == ["7", "7"]
+        assert call("9", Count.FAILED) == "5"
