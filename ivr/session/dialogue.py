@@ -105,10 +105,12 @@ class Dialogue:
 
     def run(self, job: Job[T]) -> Step[T]:
         """Outlasts a hang-up, so that the call's outcome agrees with what the job did."""
-        deadline = self.now + LONGEST_JOB
-        while isinstance(result := (yield from self._run_by(job, deadline)), Resend):
+        last_chance = self.now + LONGEST_JOB
+        while isinstance(result := (yield from self._run_once(job)), Resend):
             for earlier in self._sent:
-                yield from self._run_by(earlier, deadline)
+                yield from self._run_once(earlier)
+                if self.now > last_chance:
+                    raise CallEnded(Result.ERROR, Reason.TIMED_OUT)
         return cast(T, result)
 
     def run_evenly(self, job: Job[T]) -> Step[T]:
@@ -118,7 +120,9 @@ class Dialogue:
         yield from self.pause_until(ends_at)
         return result
 
-    def _run_by(self, job: Job[T], deadline: Seconds) -> Step[object]:
+    def _run_once(self, job: Job[T]) -> Step[object]:
+        """A job may save for as long as it would be awaited, so even one that is sent again gets all that time."""
+        deadline = self.now + LONGEST_JOB
         self._job_running = True
         self.actions.append(RunJob(job))
         while self._job_running:

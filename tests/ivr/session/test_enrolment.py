@@ -9,7 +9,7 @@ from ivr.jobs.record import SpokenTurn
 from ivr.results import CallRequest, Purpose, Reason, Result
 from ivr.session import jobs
 from ivr.session.enrolment import usable_runs
-from ivr.session.events import HungUp
+from ivr.session.events import HungUp, JobDone
 from tests.scripted_session import GOOD, ScriptedCall, answer, prompts
 from verifier.types import DIGITS, Answer, Check, Word
 
@@ -139,3 +139,15 @@ def test_a_hang_up_while_saving_still_reports_what_was_saved():
 
     call = consenting(SaveEnrolment=save)
     assert call.answer_every_prompt() == ENROLLED
+
+
+def test_a_save_that_is_sent_again_is_awaited_for_as_long_as_it_may_commit():
+    call = consenting(SaveEnrolment=NotImplemented)
+    while not call.jobs(jobs.SaveEnrolment) and call.outcome is None:
+        call.speak()
+        call.wait(1)
+    call.wait(jobs.LONGEST_JOB / 2)
+    call.send(JobDone(jobs.Resend()))
+    call.wait(jobs.LONGEST_JOB - 1)
+    call.send(JobDone((Result.ENROLLED, Reason.VOICEPRINT_SAVED)))
+    assert call.ending() == ENROLLED
