@@ -76,8 +76,11 @@ class Recording:
             whole = _short_file(self.path.absolute(), self.channel, status.st_ctime_ns, status.st_size)
             if len(part := excerpt(whole, start, end)):
                 return part.copy()
-        with self.path.open("rb") as file:
-            return _read(file, self, longest)
+        try:
+            with self.path.open("rb") as file:
+                return _read(file, self, longest)
+        except OSError as error:
+            raise InputError(f"{self.path}: {error.strerror}") from error
 
 
 def read_audio(
@@ -254,7 +257,7 @@ def _length(container: InputContainer, stream: av.AudioStream) -> tuple[Seconds,
     name = container.format.name
     if stream.duration and stream.time_base:
         # An MP3 file starts after 0 if it has the encoder's header, which gives its length.
-        is_stated = name in ("flac", "aiff", "au") or name.startswith("mov") or (name == "mp3" and stream.start_time)
+        is_stated = name.startswith(("flac", "aiff", "au", "nist", "mov")) or (name == "mp3" and stream.start_time)
         return float(stream.duration * stream.time_base), bool(is_stated)
     if container.duration and len(container.streams) == 1:
         return container.duration / av.time_base, name.startswith("matroska")

@@ -1,5 +1,6 @@
 import socket
 import struct
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ FORMATS = {
     "a.ulaw": ("RAW", "ULAW", 8000, 1),
     "a.ALAW": ("RAW", "ALAW", 8000, 1),
     "a.gsm": ("RAW", "GSM610", 8000, 1),
+    "a.sph": ("NIST", "PCM_16", 8000, 1),
     "a.flac": ("FLAC", "PCM_16", 22050, 1),
     "a.mp3": ("MP3", "MPEG_LAYER_III", 44100, 2),
     "a.ogg": ("OGG", "VORBIS", 16000, 2),
@@ -211,3 +213,18 @@ def test_a_damaged_header_gives_samples_or_a_message(tmp_path_factory, name, pla
 def test_pcm_survives_a_round_trip(values):
     pcm = struct.pack(f"<{len(values)}h", *values)
     assert to_pcm(from_pcm(pcm)) == pcm
+
+
+def test_a_file_that_cannot_be_opened_is_bad_input(tmp_path, monkeypatch):
+    path = save(tmp_path, "pcm.wav")
+    monkeypatch.setattr(type(path), "open", Mock(side_effect=PermissionError(13, "Permission denied")))
+    with pytest.raises(InputError, match=r"pcm\.wav: Permission denied"):
+        read_audio(path)
+
+
+def test_a_header_that_points_outside_its_file_is_bad_input(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "unclosed.caf", "w", SAMPLE_RATE, 1) as recorder:
+        recorder.write(SWEEP)
+        recorder.flush()
+        with pytest.raises(InputError, match=r"unclosed\.caf"):
+            read_audio(path)
