@@ -39,22 +39,23 @@ _YES = frozenset({"yes", "y", "true", "1", "agreed", "given"})
 _TERMS_BEGIN = re.compile(r"\b(i (hereby )?(agree|consent|accept)|if|unless|until|you (can|may))\b|(?<=.{80})")
 _REFUSAL = re.compile(
     r"\b(no(?!\.? ?\d)|not|none|never|cannot|without|nein|nicht|keine?|non|pas|não|niet?|geen|pending|awaiting)\b"
-    r"|n\Wt\b"
-    r"|\b(refus|declin|den[iy]|reject|withdr|withh|revo[kc]|disagree|object|cancel|expired|opt(ed|s)?.?out)"
+    r"|n\Wt\b|\b(do|does|did|wo|ca|has|would)nt\b|\b(unable|unwilling|unknown|false|outstanding)\b"
+    r"|\b(refus|declin|den[iy]|reject|withdr|withh|revo[kc]|rescind|disagree|object|cancel|expired|opt(ed|s)?.?out)"
 )
+_ANSWERED_NO = re.compile(r"[:?=]\s*(no|n|false)\s*([,.;]|$)")  # as a form is filled in, after its question
 _SPREADSHEET_DIGITS = 15
 
 
 def read_enrolment_table(
     path: Path, columns: Sequence[str], ignored: Collection[str], skip: Callable[[InputError], None] | None = None
 ) -> list[Row]:
-    """The rows not kept for tests. An unknown column is refused: it may tell two people apart, or say no."""
+    """The rows not kept for tests, and any that say no. An unknown column is refused: it may say whose, or say no."""
     passed_over = dict.fromkeys(map(column_name, ignored), "")
     if meant := passed_over.keys() & _COLUMNS.keys():
         raise InputError(f"the column {min(meant)!r} has a meaning here, so it cannot be ignored")
     rows = read_table(path, columns, skip, _COLUMNS | passed_over)
     _refuse_zeroed_accounts(rows)
-    if not (rows := [row for row in rows if row.get("use").lower() != "test"]):
+    if not (rows := [row for row in rows if row.get("use").lower() != "test" or _refusal(row, has_wording=False)]):
         raise InputError(f"{path}: every row's use is test")
     return rows
 
@@ -112,9 +113,13 @@ def _refusal(row: Row, has_wording: bool) -> InputError | None:
     for column in ("consent_given", "consent", "consent_method"):
         text = row.get(column).lower()
         is_answer = column == "consent_given" or (column == "consent" and has_wording and len(text) < SHORTEST_WORDING)
-        if text and (text not in _YES if is_answer else _REFUSAL.search(_TERMS_BEGIN.split(text, 1)[0])):
+        if text and (text not in _YES if is_answer else _reads_as_no(text)):
             return row.error(f"{column} is {row.get(column)!r}, which is no plain yes, so the account was not enrolled")
     return None
+
+
+def _reads_as_no(text: str) -> bool:
+    return bool(_REFUSAL.search(_TERMS_BEGIN.split(text, 1)[0]) or _ANSWERED_NO.search(text))
 
 
 def _agreeing(rows: Sequence[Row], column: str) -> Row:

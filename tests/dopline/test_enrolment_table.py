@@ -24,6 +24,14 @@ def rows(folder, headings, *values):
         "Customer declined by phone",
         "Awaiting the signed form",
         "Nicht zugestimmt",
+        "Unable to consent",
+        "Unwilling to consent",
+        "Didnt consent",
+        "Consent rescinded",
+        "Consent: FALSE",
+        "Consent unknown",
+        "I consent: No, thanks",
+        "I agree to be recorded? No.",
     ],
 )
 def test_a_no_is_never_taken_for_a_wording(tmp_path, cell, wording):
@@ -41,6 +49,12 @@ def test_a_no_is_never_taken_for_a_wording(tmp_path, cell, wording):
 )
 def test_a_wording_may_say_what_is_not_done(tmp_path, cell):
     assert stated_consent(rows(tmp_path, ["account", "consent"], ["1", cell]), "").wording == cell
+
+
+def test_a_no_counts_on_a_row_that_is_kept_for_tests(tmp_path):
+    table = rows(tmp_path, ["account", "use", "consent_given"], ["1", "enrol", "yes"], ["1", "test", "no"])
+    with pytest.raises(InputError, match="line 3: consent_given"):
+        stated_consent(table, "I agree that my voice is kept.")
 
 
 def test_an_account_has_one_speaker(tmp_path):
