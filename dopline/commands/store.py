@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 DAMAGED = 1
 _MOST_LISTED = 50
+_NONE_LATER = "Nothing later is listed: if the list is an old copy, what was taken away later is back."
 _MAY_BE_BACK = (
     "WARNING: there is no whole list of this store's revocations here. Any account that was erased since the backup, "
     "any revoked token, removed user, old password and old role may be back: take them away again. If the old "
@@ -91,7 +92,7 @@ def _about_restore(backup: Path, restored: Restored) -> list[str]:
     until = restored.listed_until
     return [
         f"Restored {backup}, with {restored.accounts} accounts.",
-        f"What was erased or revoked up to {cell(until)} stays so." if until else _MAY_BE_BACK,
+        f"What was erased or revoked up to {cell(until)} stays so. {_NONE_LATER}" if until else _MAY_BE_BACK,
         repeated and f"Done again: {repeated}.",
         *(f"The old password of {cell(name)} is void; `dopline users password` sets one." for name in without_password),
         "All else is as it was at the backup, even a voice that was replaced or reverted since, and a spent code.",

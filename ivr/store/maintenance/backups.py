@@ -114,7 +114,7 @@ def fault_in(path: Path) -> str:
 class Restored:
     accounts: int
     repeated: list[Revocation]  # what was in the backup, and has been taken away again
-    listed_until: datetime | None  # when the list of revocations was last up to date; None if there is no sound one
+    listed_until: datetime | None  # the newest revocation's time, or the backup's; None if there is no sound list
     fault: str  # in the backup's file, if it was salvaged
     left_out: list[Damage]
 
@@ -216,22 +216,27 @@ def _quoted(name: str) -> str:
 def _revoke_again(
     source: Store, folders: Sequence[Path], old_database: Path | None
 ) -> tuple[list[Revocation], datetime | None]:
-    """Returns what was taken away again, and the time up to which that is known to be all."""
+    """Returns what was taken away again, and the time up to which that is known to be all.
+
+    A file's own time says nothing of that, since copying an old list gives it a new one.
+    """
     listed = source.revocations.listed()
-    times = [file.stat().st_mtime for file in source.revocations.files_found() if all(listed)]
+    has_list = bool(old_database or (source.revocations.files_found() and all(listed)))
     if old_database:
         if (entries := _revocations_in_file(old_database, source)) is None:
             raise InputError(f"{old_database}: cannot be read, or is not the store that the backup was made from")
-        times.append(old_database.stat().st_mtime)
         listed += entries
     # Before format 0004 there was no list, but the old database may have been moved aside. It need not be the last.
-    for path in [] if times else [path for folder in folders for path in sorted(folder.glob("*")) if path.is_file()]:
+    for path in [] if has_list else [path for folder in folders for path in sorted(folder.glob("*")) if path.is_file()]:
         listed += _revocations_in_file(path, source) or []
+    with source.database.reading() as connection:
+        backed_up_at = connection.scalar(select(audit.c.at).order_by(audit.c.id.desc()).limit(1)) or 0
+    until = as_datetime(max([backed_up_at, *(entry.at for entry in listed if entry)]))
     mattered = source.revocations.repeat(filter(None, listed))
     repeated = [entry for entry in mattered if entry.action != LOST]
-    if not times:  # so that the list which begins now cannot pass for a whole one
+    if not has_list:  # so that the list which begins now cannot pass for a whole one
         source.audit.note(LOST)
-    return repeated, as_datetime(max(times)) if times and (old_database or repeated == mattered) else None
+    return repeated, until if has_list and (old_database or repeated == mattered) else None
 
 
 def _revocations_in_file(path: Path, source: Store) -> list[Revocation] | None:

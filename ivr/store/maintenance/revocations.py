@@ -135,7 +135,7 @@ def _read(file: Path) -> Iterator[Revocation | None]:
 
 
 def _append(file: Path, entries: Sequence[Revocation]) -> None:
-    """Even with no entries it sets the file's time, which says how lately the list was known to be whole."""
+    """Makes the file even for no entries: an empty list is a whole one."""
     is_new = not file.exists()
     with open(file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as opened:
         if is_new and os.geteuid() == 0:  # or one command under sudo would shut the service out
@@ -145,4 +145,3 @@ def _append(file: Path, entries: Sequence[Revocation]) -> None:
         opened.flush()
         if entries:
             os.fsync(opened.fileno())
-    file.touch()

@@ -197,3 +197,14 @@ def test_damage_to_any_sealed_column_is_found(bench):
                     store.audit.entries()[0].account_id
                 ]
                 bench.sql(f"UPDATE {table.name} SET {column} = ? WHERE {column} = ?", sealed, sealed + b"!")
+
+
+@sqlite_only
+def test_an_old_copy_of_the_list_vouches_for_nothing_after_it(bench, store, backup):
+    bench.now += DAY
+    store.tokens.revoke("leaked")
+    old_copy, copied_at = (file := store.revocations.files[0]).read_bytes(), bench.now
+    bench.now += DAY
+    store.accounts.erase("4929-1111")
+    file.write_bytes(old_copy)
+    assert restore_anew(bench, backup).listed_until.timestamp() == copied_at
