@@ -28,7 +28,7 @@ _UPDATE = update(accounts).where(accounts.c.id == bindparam("of"))
 _CLEARED = {"failures": 0, "locked_at": None, "locked_until": None}
 _OPEN = insert(attempts)
 _THIS = attempts.c.call_id == bindparam("call")
-_CLOSE = delete(attempts).where(_THIS).returning(attempts.c.is_counted)
+_CLOSE = delete(attempts).where(_THIS).returning(attempts.c.is_counted, attempts.c.worker)
 _KEEP_AS_FAILED = (
     update(attempts)
     .where(_THIS, attempts.c.is_counted)
@@ -134,12 +134,7 @@ class Attempts:
         if end.count is Count.WITHDRAWN:
             self._withdraw(connection, attempts.c.call_id == call_id)
         elif end.count is Count.FAILED:
-            standing = standing_of(owner, now)
-            if standing is Standing.NOT_ENROLLED and run(connection, _KEEP_AS_FAILED, call=call_id):
-                return
-            was_counted = any(row["is_counted"] for row in run(connection, _CLOSE, call=call_id))
-            if owner and was_counted and standing is Standing.LOCKED:
-                self._database.audit(connection, "locked", owner.id, call_id, f"{owner.row['failures']} failures")
+            self._fail(connection, owner, call_id, now)
         elif owner is None or owner.row["enrolment_id"] != end.enrolment_id:
             raise VoiceGone
         else:
@@ -163,6 +158,19 @@ class Attempts:
             owner = self._database.require(connection, account, lock=True)
             clear_failures(connection, owner)
             self._database.audit(connection, "unlocked", owner.id)
+
+    def _fail(self, connection: Connection, owner: Owner | None, call_id: str, now: float) -> None:
+        if standing_of(owner, now) is Standing.NOT_ENROLLED and run(connection, _KEEP_AS_FAILED, call=call_id):
+            return
+        closed = run(connection, _CLOSE, call=call_id)
+        if not (owner and closed and closed[0]["is_counted"]):
+            return
+        if closed[0]["worker"] is None:  # `recover` took it for abandoned, as under another server's fast clock
+            count = self._after_failures(owner.row["failures"] + 1, now)
+            run(connection, _UPDATE, of=owner.id, **count)
+            owner = Owner({**owner.row, **count}, owner.key)
+        if standing_of(owner, now) is Standing.LOCKED:
+            self._database.audit(connection, "locked", owner.id, call_id, f"{owner.row['failures']} failures")
 
     def _would_be_open(self, connection: Connection, digest: str, now: float) -> bool:
         [row] = run(connection, _FAILURES, digest=digest, counted=True)

@@ -143,3 +143,12 @@ def test_digits_that_were_fished_for_during_a_lock_are_not_asked_after_it(bench,
         bench.now += 2
         assert [call("7", Count.WITHDRAWN), call("8", Count.FAILED)] == ["7", "7"]
         assert call("9", Count.FAILED) == "5"
+
+
+def test_an_attempt_that_was_taken_for_abandoned_counts_when_it_fails(bench, store):
+    bench.enrol("1")
+    for call in "abcde":
+        store.attempts.begin("1", call, "123456", "draining")
+        store.attempts.recover("draining")
+        end(store, "1", call, Count.FAILED)
+    assert (store.attempts.standing("1"), actions(store)[-1]) == (Standing.LOCKED, "locked")
