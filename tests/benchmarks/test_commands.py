@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.commands import run_command
+from dopline import cli
 from dopline.web.api.app import ROUTERS
 from sim.callers.speakers import SYNTHETIC_WORDS
 from tests.serving import AMI, install
@@ -17,7 +18,7 @@ def test_every_command_works_and_every_operation_of_the_api_is_timed(monkeypatch
     def run_here(arguments, folder):
         if arguments != ["--help"]:
             with chdir(folder):
-                assert main(arguments) == 0, (arguments, capsys.readouterr())
+                assert cli.main(arguments) == 0, (arguments, capsys.readouterr())
         capsys.readouterr()
 
     monkeypatch.delenv("DOPLINE_CONFIG", raising=False)
