@@ -1,4 +1,4 @@
-"""Fills a store with many accounts and calls, by copying a few real ones. Every copy opens as its original does."""
+"""Fills a store with many accounts and calls, by copying a few real ones. Every copy can be unsealed."""
 
 import secrets
 import uuid
@@ -26,7 +26,7 @@ from sim.transports.memory import run_calls
 from verifier.errors import InputError
 
 _BATCH = 5000
-# Only these keep their bulky parts, at tens of kilobytes each. No page reads more of them.
+# Only these keep their bulky parts, at tens of kilobytes each, and none keeps its speech. No page reads more.
 _CALLS_WITH_EVIDENCE, _ACCOUNTS_WITH_VOICES = 3000, 3000
 _REFUSED, _RARE = 0.06, 0.001
 _Values = dict[str, Any]
@@ -64,8 +64,9 @@ def fill(store: Store, call_count: int, account_count: int) -> None:
             raise InputError("no account has both an accepted and a refused call to copy")
         owners = [_copy_account(store, originals[n % len(originals)].owner, n) for n in range(account_count)]
         connection.execute(insert(accounts), [dict(owner.row) for owner in owners])
-        for number, owner in enumerate(owners[:_ACCOUNTS_WITH_VOICES]):
-            connection.execute(insert(voice_parts), list(originals[number % len(originals)].parts_for(owner)))
+        for number, owner in enumerate(owners):
+            parts = originals[number % len(originals)].parts_for(owner, number < _ACCOUNTS_WITH_VOICES)
+            connection.execute(insert(voice_parts), list(parts))
         step = (CALL_DAYS - 1) * DAY / call_count
         now = database.now()
         for first in range(0, call_count, _BATCH):
@@ -103,8 +104,10 @@ class _Original:
         evidence = self.owner.open(row["sealed_evidence"], "evidence", row["id"])
         return {name: row[name] for name in ("purpose", "result", "reason")}, details, evidence
 
-    def parts_for(self, owner: Owner) -> Iterator[_Values]:
-        for part, data in self.parts.items():
+    def parts_for(self, owner: Owner, with_voiceprint: bool) -> Iterator[_Values]:
+        """A part that is left out is sealed empty, or `dopline doctor` would find the account damaged."""
+        left_out = ("enrolment",) if with_voiceprint else ("enrolment", "voiceprint")
+        for part, data in (self.parts | dict.fromkeys(left_out, b"")).items():
             yield {"account_id": owner.id, "part": part, "sealed": owner.seal(data, part, owner.row["enrolment_id"])}
 
     def call_for(self, owner: Owner, call_id: str, reason: Reason, with_evidence: bool) -> _Values:
