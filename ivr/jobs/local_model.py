@@ -12,7 +12,8 @@ def adapt_model(verifier: Verifier, store: Store, false_accept_rate: float, swit
     """Compares with the model in use. If the new one is better and `switch` is true, every server changes to it."""
     if not has_cohort(verifier):
         raise InputError("only the dop system can be adapted; for another, use `dopline train`")
-    local, current = store.local_model, store.local_model.apply(verifier)
+    local = store.local_model
+    current = store.local_model.apply(verifier)
     members = sorted(local.members(MOST_VOICES), key=lambda member: member.name)
     voiceprints = dict(local.voiceprints(members, unlocalised(current)))
     if len(voiceprints) < FEWEST_VOICES:

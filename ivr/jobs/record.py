@@ -39,7 +39,8 @@ def describe_scored_turns(
     turns: Sequence[SpokenTurn], verifier: Verifier, voiceprint: Voiceprint, digit_scores: Sequence[float]
 ) -> list[dict[str, Any]]:
     """With a score for each word and each frame of the turns that matched."""
-    described, answers = describe_turns(turns), matched_answers(turns)
+    described = describe_turns(turns)
+    answers = matched_answers(turns)
     scored = [description for description, turn in zip(described, turns, strict=True) if turn.matched]
     frames = verifier.model.system.frame_scores(voiceprint.arrays, [answer.observation for answer in answers])
     for word, score in zip((word for turn in scored for word in turn["words"]), digit_scores, strict=False):

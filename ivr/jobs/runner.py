@@ -132,7 +132,8 @@ class JobRunner:
         return attempt
 
     def _hear(self, job: jobs.Hear) -> jobs.Recognition:
-        examiner, call = self._examiner(), self._call(job)
+        examiner = self._examiner()
+        call = self._call(job)
         earlier = call.turns(job.kept)
         if job.continues and job.number - 1 not in call.heard:
             raise _AudioLost
@@ -144,7 +145,8 @@ class JobRunner:
         call.scorings = {number: each for number, each in call.scorings.items() if number in job.kept}
         look = None
         if job.attempt and turn.matched and (voice := call.voice or examiner.voice(job.attempt)):
-            answers, point = matched_answers([*earlier, turn]), job.attempt.policy.point
+            answers = matched_answers([*earlier, turn])
+            point = job.attempt.policy.point
             call.scorings[job.number] = examiner.score(job.account, voice, point, answers, call.last_scoring(job.kept))
             look = call.scorings[job.number].look
         return jobs.Recognition(job.number, answer.check, answer.heard, answer.quality, turn.matched, look)

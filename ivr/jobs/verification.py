@@ -86,7 +86,8 @@ class Examiner:
 
     def begin(self, request: CallRequest, digits: str = "", worker: str = "") -> tuple[Attempt, Voice | None]:
         """With the voice to score it against. NotFound, with no failure counted, if there is no such policy."""
-        store, account = self.store, request.account
+        store = self.store
+        account = request.account
         policy = self.policy(account, request.policy)
         standing, digits = store.attempts.begin(account, request.call_id, digits, worker)
         scored_as = account if standing is Standing.OPEN else store.voices.decoy(account)
@@ -105,7 +106,8 @@ class Examiner:
         self, account: str, voice: Voice, point: OperatingPoint, answers: Sequence[Answer], earlier: Scoring | None
     ) -> Scoring:
         """`earlier` is that of the first few of the answers."""
-        verifier, digits = self.verifier, sum(len(answer.words) for answer in answers)
+        verifier = self.verifier
+        digits = sum(len(answer.words) for answer in answers)
         evidence = verifier.measure(answers)
         score = verifier.score(voice.voiceprint, evidence)
         decision = verifier.decide(score, digits, point)
@@ -123,7 +125,8 @@ class Examiner:
 
     def conclude(self, job: Conclude, turns: Sequence[SpokenTurn] = (), scoring: Scoring | None = None) -> Outcome:
         """Decides any call's outcome, and records it. `scoring` is the last look's, if there was one."""
-        request, attempt = job.request, job.attempt
+        request = job.request
+        attempt = job.attempt
         if attempt is None:
             return record(self.store, job, self._details(None, describe_turns(turns)))
         screening = scoring.screening if scoring else None
@@ -169,7 +172,9 @@ def record(
 ) -> Outcome:
     """Writes down a call whose ending is known, with what it does to the lock and to the counts of failed guesses."""
     assert job.ending
-    request, attempt, (result, reason) = job.request, job.attempt, job.ending
+    request = job.request
+    attempt = job.attempt
+    (result, reason) = job.ending
     count = _count(job)
     end = AttemptEnd(count, attempt.enrolment_id, attempt.policy.shadow) if attempt else AttemptEnd(count)
     guesses = job.wrong_codes + (attempt is not None and count is Count.FAILED)

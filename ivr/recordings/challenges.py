@@ -59,7 +59,8 @@ class Challenger:
     def verify(self, challenge: str, samples: Samples) -> str:
         account, terms = self._store.challenges.take(challenge, Purpose.VERIFY)
         request = CallRequest(terms["call_id"], Purpose.VERIFY, account, caller_id=terms["caller_id"])
-        policy, [digits] = self._examiner.policy(account, terms["policy"]), terms["prompts"]
+        policy = self._examiner.policy(account, terms["policy"])
+        [digits] = terms["prompts"]
         attempt = Attempt(Standing.OPEN, policy, digits, account, terms["enrolment_id"])
         return judge(self._examiner, request, attempt, self._examiner.voice(attempt), Take(samples, digits)).call_id
 
@@ -84,7 +85,8 @@ class Challenger:
                 f"{count} prompts need as many recordings, not {len(recordings)}. This has not used up the challenge"
             )
         account, terms = self._store.challenges.take(challenge, Purpose.ENROL)
-        request, prompts = CallRequest(terms["call_id"], Purpose.ENROL, account), terms["prompts"]
+        request = CallRequest(terms["call_id"], Purpose.ENROL, account)
+        prompts = terms["prompts"]
         if not consented:
             return self._conclude(request, (Result.DECLINED, Reason.CONSENT_REFUSED))
         if len(recordings) != len(prompts):  # it was issued under other settings

@@ -24,7 +24,8 @@ class Formatter(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         fields = {name: value for name, value in vars(record).items() if name not in _STANDARD}
         trace = self.formatException(record.exc_info) if record.exc_info else ""
-        level, message = record.levelname.lower(), record.getMessage()
+        level = record.levelname.lower()
+        message = record.getMessage()
         if self._form == "json":
             entry = {"time": time, "level": level, "pid": record.process, "message": message, **fields}
             return json.dumps({**entry, "traceback": trace} if trace else entry, default=str)

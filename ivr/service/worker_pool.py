@@ -106,6 +106,6 @@ class WorkerPool:
         return not any(report.can_score and report.made_at > recently for report in self.reports.values())
 
     def _hand_back(self, connection: socket.socket, peer: str) -> None:
-        self._switchboard.add(line := AudioSocket(connection, peer))
-        self._switchboard.refuse(line, "not-ready", "no worker is ready")
+        self._switchboard.add(leg := AudioSocket(connection, peer))
+        self._switchboard.refuse(leg, "not-ready", "no worker is ready")
         self.on_tally(self._switchboard.tally.take())

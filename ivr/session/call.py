@@ -83,7 +83,8 @@ class Session:
         dialogue.actions.append(Finish(outcome))
 
     def _serve_purpose(self) -> Step[Ending | None]:
-        dialogue, request = self._dialogue, self._request
+        dialogue = self._dialogue
+        request = self._request
         # An agent vouches for the account that they name, never for one that the caller keys in.
         vouched = request.purpose is Purpose.ENROL and request.vouched and bool(request.account)
         if not vouched:
@@ -100,7 +101,9 @@ class Session:
 
     def _conclude(self, ending: Ending | None) -> Step[tuple[Outcome, Conclude | None]]:
         """The outcome and, if a fault has kept it off the record, what is still to be recorded."""
-        request, enrolment, attempt = self._request, self._enrolment, self._verification.attempt
+        request = self._request
+        enrolment = self._enrolment
+        attempt = self._verification.attempt
         digits = self._verification.digits + len(enrolment.digits)
         job = Conclude(
             request.call_id, request, ending, (*self._dialogue.turns,), attempt, digits, enrolment.wrong_codes

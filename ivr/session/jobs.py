@@ -30,7 +30,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Look:
-    """How the digits so far compare with the voice."""
+    """One look at the evidence, as in a sequential test: how the digits so far compare with the voice."""
 
     decision: Decision
     score: float

@@ -35,7 +35,8 @@ class Verification:
 
     def conduct(self, account: str, policy: str) -> Step[Ending | None]:
         """None once the caller has said enough for a verdict, which is for `Conclude` to give."""
-        dialogue, settings = self.dialogue, self.dialogue.settings
+        dialogue = self.dialogue
+        settings = self.dialogue.settings
         yield from dialogue.say("verify")
         begin = BeginAttempt(dialogue.call_id, account, policy, draw_digits(self.rng))
         attempt = self.attempt = yield from dialogue.run_evenly(begin)

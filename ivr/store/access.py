@@ -188,7 +188,8 @@ class Logins:
         database = self._database
         if not (name + password).isprintable() or max(len(name), len(password)) > LONGEST_PASSWORD:
             raise LoginRefused
-        at_name, from_address = database.digest("login name", name), database.digest("login address", address)
+        at_name = database.digest("login name", name)
+        from_address = database.digest("login address", address)
         # The guess counts as wrong until it is found right, so guessing in parallel gains nothing.
         with database.writing_alone() as connection:
             self._count(connection, at_name, FREE_GUESSES_AT_NAME)

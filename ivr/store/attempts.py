@@ -105,7 +105,8 @@ class Attempts:
         database = self._database
         # Only a power cut could lose this, and an attempt that ends in a fault does not count.
         with database.writing(synced=False) as connection:
-            owner, now = database.find(connection, account, lock=True), database.now()
+            owner = database.find(connection, account, lock=True)
+            now = database.now()
             digest = owner.row["name_digest"] if owner else database.name_digest(connection, account)
             standing = standing_of(owner, now)
             is_counted = standing is Standing.OPEN
@@ -143,7 +144,8 @@ class Attempts:
 
     def recover(self, worker: str | None = None) -> int:
         """Withdraws the attempts that a dead worker left, or else those that are too old to be under way."""
-        database, now = self._database, self._database.now()
+        database = self._database
+        now = self._database.now()
         left = attempts.c.begun_at < now - ABANDONED_AFTER if worker is None else attempts.c.worker == worker
         unknown = attempts.c.account_id.is_(None) & (attempts.c.begun_at < now - CALL_DAYS * DAY)
         with database.writing() as connection:

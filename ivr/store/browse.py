@@ -146,7 +146,8 @@ def _page(
 ) -> Page[T]:
     if not 1 <= limit <= LONGEST_PAGE:
         raise InputError(f"a page holds 1 to {LONGEST_PAGE} items")
-    key, tie = table.c[order], table.c.id
+    key = table.c[order]
+    tie = table.c.id
     if after:
         value, last_id = _read_place(after)
         query = query.where(key < int(value) if key is tie else (key <= value) & ((key < value) | (tie < last_id)))

@@ -81,9 +81,11 @@ class Calls:
             self.add(connection, call, traces)
 
     def add(self, connection: Connection, call: CallRecord, traces: Traces) -> None:
-        database, call_id = self._database, call.call_id
+        database = self._database
+        call_id = call.call_id
         owner = database.find(connection, call.account, lock=True) if call.account else None
-        account_id, now = owner.id if owner else None, database.now()
+        account_id = owner.id if owner else None
+        now = database.now()
         consenting = owner if owner and owner.row["enrolment_id"] else None
         row = {"id": call_id, "purpose": call.purpose, "result": call.result, "reason": call.reason, "flag": call.flag}
         sealed = {
@@ -162,7 +164,8 @@ def _packed(call: CallRecord, traces: Traces) -> dict[str, bytes]:
 
 
 def open_record(owner: Owner | None, row: RowMapping) -> CallRecord:
-    details, evidence = row["sealed_details"], row.get("sealed_evidence")
+    details = row["sealed_details"]
+    evidence = row.get("sealed_evidence")
     return CallRecord(
         row["id"],
         owner.name if owner else None,

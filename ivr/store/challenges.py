@@ -25,7 +25,8 @@ class Challenges:
 
     def put(self, account: str, purpose: Purpose, terms: Mapping[str, Any], lifetime: Seconds) -> tuple[str, datetime]:
         """Returns its secret id and when it expires. `terms` holds its `call_id`, and anything that JSON can hold."""
-        secret, expires_at = secrets.token_urlsafe(24), self._database.now() + lifetime
+        secret = secrets.token_urlsafe(24)
+        expires_at = self._database.now() + lifetime
         digest = self._database.digest("challenge", purpose, secret)
         with self._database.writing() as connection:
             owner = self._database.require(connection, account, lock=True)

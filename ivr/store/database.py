@@ -177,7 +177,8 @@ class Database(Transactions):
         return self.require(connection, name, lock=True)
 
     def new_account(self, name: str, key: Key) -> dict[str, Any]:
-        account_id, digest = secrets.token_hex(16), self.digest("name", name)
+        account_id = secrets.token_hex(16)
+        digest = self.digest("name", name)
         return {
             "id": account_id,
             "name_digest": digest,

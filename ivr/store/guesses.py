@@ -59,7 +59,8 @@ class Guesses:
     def add(self, connection: Connection, caller_id: str, failures: int) -> None:
         for source in [_EVERYONE] if is_withheld(caller_id) else [_EVERYONE, self._source(caller_id)]:
             run(connection, _ADD, source=source, period=self._period(), failures=failures)
-        total, limit = self._total(connection, _EVERYONE), self._database.rules.failures_per_hour
+        total = self._total(connection, _EVERYONE)
+        limit = self._database.rules.failures_per_hour
         if total // limit > (total - failures) // limit:
             log.warning("%d failed guesses in the last hour; past %d, every call is slowed", total, limit)
             self._database.audit(connection, "alert", None, detail=f"{total} failed guesses in an hour")

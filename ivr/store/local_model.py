@@ -69,7 +69,8 @@ class LocalModel:
         if not self._refreshing.acquire(blocking=last is None) and last:
             return last.result
         try:
-            given, fit = last.given if last else verifier, self.read(verifier.model_id)
+            given = last.given if last else verifier
+            fit = self.read(verifier.model_id)
             result = last.result if last and last.fit == fit else self._build(given, fit)
             self._applied = _Applied(given, fit, result, time.monotonic() + REFRESH_INTERVAL)
             return result

@@ -105,7 +105,8 @@ class Policies:
             self._database.audit(connection, "policy-assigned", owner.id, detail=detail)
 
     def _change(self, connection: Connection, name: str, after: Policy | None, action: str) -> PolicyChange:
-        database, before = self._database, _stored(connection, name)
+        database = self._database
+        before = _stored(connection, name)
         connection.execute(delete(policies).where(policies.c.name == name))
         if after is not None:
             if connection.execute(select(func.count()).select_from(policies)).scalar_one() >= MOST_POLICIES:
@@ -113,7 +114,8 @@ class Policies:
             connection.execute(insert(policies).values(name=name, terms=_written(after)))
         elif count := connection.scalar(select(func.count()).where(accounts.c.policy == name)):
             raise Conflict(f"policy {name!r} is the own policy of {count} account(s); give them another first")
-        number, now = (connection.scalar(select(func.max(policy_changes.c.id))) or 0) + 1, database.now()
+        number = (connection.scalar(select(func.max(policy_changes.c.id))) or 0) + 1
+        now = database.now()
         terms = {"old_terms": _written(before), "new_terms": _written(after)}
         connection.execute(insert(policy_changes).values(id=number, at=now, actor=database.actor, name=name, **terms))
         database.audit(connection, action, None, detail=f"{name}: {before or 'none'} -> {after or 'none'}")

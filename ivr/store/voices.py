@@ -70,7 +70,8 @@ def pack_takes(takes: Sequence[Take]) -> bytes:
 
 
 def unpack_takes(data: bytes) -> list[Take]:
-    takes, end = [], 0
+    takes = []
+    end = 0
     while end < len(data):
         digits_length, pcm_length = _LENGTHS.unpack_from(data, end)
         start = end + _LENGTHS.size
@@ -235,7 +236,8 @@ class Voices:
             owner = self._database.find(connection, voice.account)
             if owner is None or owner.row["enrolment_id"] != voice.enrolment_id:
                 return
-            rows, current = next_rows(connection, owner, takes), _read_voiceprint(connection, owner, verifier)
+            rows = next_rows(connection, owner, takes)
+            current = _read_voiceprint(connection, owner, verifier)
         # An operator has gone back to the enrolment, or another server has another model.
         if current is None:
             return

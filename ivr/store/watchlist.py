@@ -149,7 +149,8 @@ class WatchedVoices:
 
     def _open(self, call_id: str, verifier: Verifier) -> Evidence | None:
         """An entry from another model is measured again, if its call's audio is still kept."""
-        database, own = self._database, watchlist.c.call_id == call_id
+        database = self._database
+        own = watchlist.c.call_id == call_id
         with database.reading() as connection:
             if (row := connection.execute(select(watchlist).where(own)).first()) is None:
                 return None

@@ -42,7 +42,8 @@ def client_tls(settings: AmiSettings) -> ssl.SSLContext | None:
 class AmiConnection:
     def __init__(self, host: str, port: int, on_event: Callable[[str, Fields], None]) -> None:
         self.closed = asyncio.Event()
-        self._host, self._port = host, port
+        self._host = host
+        self._port = port
         self._on_event = on_event
         self._action_ids = map(str, itertools.count())
         self._awaited: dict[str, asyncio.Future[Any]] = {}

@@ -62,7 +62,8 @@ class FrameParser:
     def feed(self, data: bytes) -> list[tuple[int, bytes]]:
         """Each whole frame's kind and payload."""
         data = self._unfinished + data
-        frames, position = [], 0
+        frames = []
+        position = 0
         while len(data) - position >= _HEADER.size:
             kind, length = _HEADER.unpack_from(data, position)
             end = position + _HEADER.size + length
@@ -99,7 +100,7 @@ class AudioSocket:
 
     def __init__(self, connection: socket.socket, peer: str) -> None:
         self._loop = loop = asyncio.get_running_loop()
-        self.call_id: asyncio.Future[str | None] = loop.create_future()  # None if the line closes first
+        self.call_id: asyncio.Future[str | None] = loop.create_future()  # None if the leg closes first
         self.playout = Playout(_AUDIO_HEADER)
         self.listener: Listener | None = None
         self.is_open = True  # the caller is there, and has not been handed back

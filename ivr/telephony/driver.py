@@ -40,7 +40,7 @@ class Player(Protocol):
 
 
 class CallLeg(Protocol):
-    """A PBX's or a softphone's."""
+    """A caller's connection to Dopline: an AudioSocket from a PBX, or a softphone's WebSocket."""
 
     listener: Listener | None
     is_open: bool
@@ -53,9 +53,9 @@ class CallLeg(Protocol):
 
 
 class Driver:
-    def __init__(self, line: CallLeg, session: Session, start_job: StartJob, observe: Callable[[Action], None]) -> None:
+    def __init__(self, leg: CallLeg, session: Session, start_job: StartJob, observe: Callable[[Action], None]) -> None:
         self.verdict = VerdictTimer()
-        self._line = line
+        self._leg = leg
         self._session = session
         self._start_job = start_job
         self._observe = observe
@@ -67,12 +67,12 @@ class Driver:
 
     async def run(self) -> Outcome:
         """Raises whatever the session raises, so that a fault ends this call alone."""
-        self._line.listener = self._handle
+        self._leg.listener = self._handle
         try:
             self._act(self._session.start(self._now))
             return await self._outcome
         finally:
-            self._line.listener = None
+            self._leg.listener = None
             if self._ticker:
                 self._ticker.cancel()
             self._cancel_job()
@@ -87,21 +87,21 @@ class Driver:
                 self._act(actions)
         except Exception as error:
             self._outcome.set_exception(error)
-        if not self._line.is_open and self._ticker is None:
+        if not self._leg.is_open and self._ticker is None:
             self._tick_later()
         return self._session.due
 
     def _tick_later(self) -> None:
-        """A line that has closed tells the time no more, but a stuck job must still time out."""
+        """A leg that has closed tells the time no more, but a stuck job must still time out."""
         self._ticker = self._loop.call_later(_TICK_AFTER_HANG_UP, self._tick)
 
     def _tick(self) -> None:
         self._ticker = None
-        self._line.tell(Tick())
+        self._leg.tell(Tick())
 
     def _job_ended(self, job: JobEnd) -> None:
         if job is self._job and not job.cancelled():
-            self._line.tell(job.result())
+            self._leg.tell(job.result())
 
     def _cancel_job(self) -> None:
         """It may still be queued, as behind a database that does not answer."""
@@ -111,9 +111,9 @@ class Driver:
 
     def _act(self, actions: list[Action]) -> None:
         for action in actions:
-            self._line.playout.apply(action)
+            self._leg.playout.apply(action)
             self._observe(action)
-            if self._line.is_open:
+            if self._leg.is_open:
                 self.verdict.observe(action, self._now)
             if isinstance(action, RunJob):
                 self._cancel_job()

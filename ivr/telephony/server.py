@@ -138,48 +138,48 @@ class Server:
         await self._switchboard.idle.wait()
 
     async def __aexit__(self, *_: object) -> None:
-        for line in list(self._calls):
-            line.hand_back()
+        for leg in list(self._calls):
+            leg.hand_back()
         await self.drain()
         for link in self._links:
             link.cancel()
         await asyncio.wait(self._links)
 
     def _admit(self, connection: socket.socket, peer: str) -> None:
-        line = AudioSocket(connection, peer)
-        self._switchboard.add(line)
+        leg = AudioSocket(connection, peer)
+        self._switchboard.add(leg)
         if not self._listen.trusts(peer):
-            self._refuse(line, "untrusted", f"{peer} is not in [server] trusted_networks")
+            self._refuse(leg, "untrusted", f"{peer} is not in [server] trusted_networks")
         elif len(self._calls) >= self._listen.max_calls:
-            self._refuse(line, "full", f"{len(self._calls)} calls are in progress, which is [server] max_calls")
+            self._refuse(leg, "full", f"{len(self._calls)} calls are in progress, which is [server] max_calls")
         else:
-            self._calls[line] = asyncio.create_task(self._serve(line))
+            self._calls[leg] = asyncio.create_task(self._serve(leg))
             self.tally.peak_calls = max(self.tally.peak_calls, len(self._calls))
 
-    async def _serve(self, line: AudioSocket) -> None:
+    async def _serve(self, leg: AudioSocket) -> None:
         try:
-            await asyncio.wait([line.call_id], timeout=PATIENCE)
-            if line.call_id.done() and (call_id := line.call_id.result()):
-                await self._conduct(line, call_id)
+            await asyncio.wait([leg.call_id], timeout=PATIENCE)
+            if leg.call_id.done() and (call_id := leg.call_id.result()):
+                await self._conduct(leg, call_id)
         except Exception:
             log.exception("a call failed, and goes back to the dialplan unverified")
         finally:
-            line.hand_back()
-            del self._calls[line]
+            leg.hand_back()
+            del self._calls[leg]
 
-    async def _conduct(self, line: AudioSocket, call_id: str) -> None:
+    async def _conduct(self, leg: AudioSocket, call_id: str) -> None:
         announcement = await self._announcements.claim(call_id)
         if announcement is None:
             healths = ", ".join(pbx.health for pbx in self.pbxs.values())
-            self._refuse(line, "unannounced", f"{call_id} was not announced over AMI, which is {healths}")
-        if announcement is None or not line.is_open:
+            self._refuse(leg, "unannounced", f"{call_id} was not announced over AMI, which is {healths}")
+        if announcement is None or not leg.is_open:
             return
         request = self.live[call_id] = announcement.request
         try:
-            driver = Driver(line, self._new_session(request), self._start_job, partial(self._observer, call_id))
+            driver = Driver(leg, self._new_session(request), self._start_job, partial(self._observer, call_id))
             outcome = await driver.run()
             self._record(request, outcome, driver.verdict.delay)
-            if line.is_open:
+            if leg.is_open:
                 await self.pbxs[announcement.pbx].set_result(announcement.channel, outcome)
         except AmiError as error:
             self.tally.undelivered += 1

@@ -66,52 +66,52 @@ class FrameClock:
 
 
 class Switchboard:
-    """Each beat sends on every line, and then reads those that are due."""
+    """Each beat sends on every leg, and then reads those that are due."""
 
     def __init__(self, tally: Tally) -> None:
         self.idle = asyncio.Event()
         self.idle.set()
         self.tally = tally
-        self._lines: list[AudioSocket] = []
+        self._legs: list[AudioSocket] = []
         self._loop = asyncio.get_running_loop()
         self._clock = FrameClock(self._beat)
 
-    def add(self, line: AudioSocket) -> None:
-        self._lines.append(line)
+    def add(self, leg: AudioSocket) -> None:
+        self._legs.append(leg)
         self.idle.clear()
         self._clock.start()
 
-    def refuse(self, line: AudioSocket, cause: str, why: str) -> None:
+    def refuse(self, leg: AudioSocket, cause: str, why: str) -> None:
         log.warning("refused a call: %s", why, extra={"cause": cause})
         self.tally.refusals[cause] += 1
-        line.hand_back()
+        leg.hand_back()
 
     def _beat(self, deadline: Seconds) -> None:
         began = self._loop.time()
         due = []
         talking = 0
-        for line in self._lines:
-            if line.is_open:
-                line.send(next(line.playout.frames))
+        for leg in self._legs:
+            if leg.is_open:
+                leg.send(next(leg.playout.frames))
                 talking += 1
-            if line.read_by <= began:
-                due.append(line)
+            if leg.read_by <= began:
+                due.append(leg)
         now = self._loop.time()
         self.tally.frames += talking
         if now - deadline > LATE:
             self.tally.late_frames += talking
-        for line in due:
-            if not line.is_closed:
-                line.poll(now)
-        if closing := len(self._lines) - talking:
+        for leg in due:
+            if not leg.is_closed:
+                leg.poll(now)
+        if closing := len(self._legs) - talking:
             self._clear_away(closing)
 
     def _clear_away(self, closing: int) -> None:
         if closing > _MOST_CLOSING:  # refused connections that will not go away
-            for line in self._lines:
-                if not line.is_open:
-                    line.close()
-        self._lines = [line for line in self._lines if not line.is_closed]
-        if not self._lines:
+            for leg in self._legs:
+                if not leg.is_open:
+                    leg.close()
+        self._legs = [leg for leg in self._legs if not leg.is_closed]
+        if not self._legs:
             self._clock.stop()
             self.idle.set()
