@@ -61,7 +61,7 @@ class Pair(Population):
         return caller
 
 
-def install(folder, amis, population=None, verifier=None, **tables):
+def install(folder, amis, population=None, verifier=None, /, **tables):
     """Returns the configuration's path."""
     path = write_config(folder / "dopline.toml", amis, call=QUICK_CALLS, prompts={"folder": "prompts"}, **tables)
     prompts = brief_prompts(folder / "prompts")

@@ -118,16 +118,14 @@ class Transactions:
 
     @contextmanager
     def writing(self, synced: bool = True) -> Iterator[Connection]:
-        """Unless `synced`, it does not wait for the disk: the change is safe there once any later one is."""
+        """Unless `synced`, SQLite does not wait for the disk: the change is safe there once any later one is."""
         with self._turn_to_write(), self._connection() as connection, connection.begin():
             if self.is_sqlite:
                 _driver(connection).execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 # A reader that later writes fails at once instead of waiting its turn, so writers say so at the start.
                 _driver(connection).execute("BEGIN IMMEDIATE")
             else:
-                _driver(connection).execute(
-                    _POSTGRES_LIMITS + ("" if synced else "; SET LOCAL synchronous_commit = off")
-                )
+                _driver(connection).execute(_POSTGRES_LIMITS)
             yield connection
 
     @contextmanager

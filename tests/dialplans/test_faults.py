@@ -2,16 +2,17 @@
 
 import asyncio
 import os
+import shutil
 from dataclasses import replace
 
 import pytest
 
-from ivr.audio.prompts import TEXTS
 from ivr.telephony.ami import AmiConnection, AmiRefusal
 from sim.rig.served import served
 from sim.transports.asterisk import real_pbx
 from tests.neighbours import listening
 from tests.serving import AMI, SERVER, UNVERIFIED, Impatient, install, until_ready
+from verifier.model import SHIPPED_MODEL
 
 ALREADY_VERIFIED = """
 exten => 1,1,Set(__DOPLINE_RESULT=verified)
@@ -32,17 +33,18 @@ async def test_with_the_server_down_the_call_goes_on_unverified(tmp_path):
 
 
 async def test_while_the_server_starts_calls_go_straight_on_unverified(tmp_path):
-    config = install(tmp_path, [AMI], server=SERVER)
-    (tmp_path / "prompts" / TEXTS).unlink()
-    os.mkfifo(tmp_path / "prompts" / TEXTS)  # on which the worker waits for ever
+    (model := tmp_path / "model").mkdir()
+    shutil.copy(SHIPPED_MODEL / "model.json", model)
+    os.mkfifo(model / "acoustic.onnx")  # on which the job process waits
+    config = install(tmp_path, [AMI], server=SERVER, verifier={"model": "model"})
     async with asyncio.timeout(120), real_pbx(tmp_path) as pbx, served(config) as server:
         await listening("127.0.0.1", SERVER["port"])
         await server.logged("no worker is ready")
         since = len(server.log)
         assert await pbx.call(Impatient()) == UNVERIFIED
         await server.logged("no worker is ready", since)
-        server.process.terminate()
-        assert await server.process.wait() == 0
+        await asyncio.to_thread((model / "acoustic.onnx").write_bytes, b"")
+        assert await server.process.wait() == 2
 
 
 async def test_the_server_outlives_a_pbx_restart_and_finishes_its_calls_on_sigterm(tmp_path):

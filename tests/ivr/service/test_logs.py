@@ -15,8 +15,8 @@ def test_a_record_is_one_line_with_its_fields():
 
 def test_a_log_that_nobody_reads_holds_nothing_up():
     script = (
-        "import logging, ivr.logs\n"
-        "with ivr.logs.logging_as('json'):\n"
+        "import logging, ivr.service.logs\n"
+        "with ivr.service.logs.logging_as('json'):\n"
         "    for _ in range(20_000): logging.error('x' * 100)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as process:

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from sqlalchemy import Engine, event, insert
+from sqlalchemy import insert
 
 from ivr.store import Authority, NotFound, Policy, Role, Standing
 from ivr.store.errors import RightsLost
@@ -97,21 +97,18 @@ def test_a_revert_wins_over_an_adaptation_in_progress(bench, store):
     assert bench.built_from("1") == "0"
 
 
-def test_an_enrolment_that_fails_at_its_last_write_changes_nothing(bench, store):
+def test_an_enrolment_that_fails_at_its_last_write_changes_nothing(bench, store, monkeypatch):
     bench.enrol("1", "11")
     code = store.codes.issue("1").digits
 
-    def fail(connection, cursor, statement, *_):
-        if statement.startswith("INSERT INTO audit"):
-            raise OSError("disk full")
+    def fail(*_, **__):
+        raise OSError("disk full")
 
-    event.listen(Engine, "before_cursor_execute", fail)
-    try:
+    with monkeypatch.context() as full:
+        full.setattr(store.database, "audit", fail)
         for account, given in (("1", code), ("new", None)):
             with pytest.raises(OSError, match="disk full"):
                 bench.enrol(account, "22", given)
-    finally:
-        event.remove(Engine, "before_cursor_execute", fail)
     assert bench.built_from("1") == "11"
     assert store.codes.check("1", code)
     assert [(account.name, account.standing) for account in store.accounts.all()] == [("1", Standing.OPEN)]

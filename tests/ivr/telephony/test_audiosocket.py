@@ -95,7 +95,7 @@ async def test_a_peer_that_never_reads_is_dropped_with_nothing_queued_for_it():
     with connected() as (line, _, events, _):
         frames = 0
         while line.is_open:
-            line.send_frame()
+            line.send(next(line.playout.frames))
             frames += 1
         assert (line.is_closed, events) == (True, [HungUp()])
         assert frames * FRAME < 600
